@@ -1,0 +1,1 @@
+"""Audio in, events and features out."""

@@ -1,0 +1,58 @@
+"""The one way that a function becomes a compiled kernel."""
+
+import hashlib
+import logging
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+import platformdirs
+from numba.core import event
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Lets sums vectorise, but keeps NaN and infinity meaningful, which full fastmath does not.
+_FAST_MATH = {"reassoc", "contract", "nsz", "arcp"}
+_OPTIONS = {"nogil": True, "fastmath": _FAST_MATH, "error_model": "numpy", "no_cfunc_wrapper": True}
+
+
+@cache
+def _cache_folder(package: Path) -> Path:
+    """numba misses a change to a callee in another file, so the folder is keyed on all sources."""
+    digest = hashlib.sha256()
+    for source in [Path(__file__), *sorted(package.glob("*.py"))]:
+        digest.update(source.read_bytes())
+    return platformdirs.user_cache_path("otolith") / "kernels" / digest.hexdigest()[:16]
+
+
+def kernel(function: Function) -> Function:
+    """Compile for calls from Python, cached on disk. Callees must be in the same folder."""
+    users_folder = numba.config.CACHE_DIR
+    numba.config.CACHE_DIR = str(_cache_folder(Path(function.__code__.co_filename).parent))
+    try:
+        return cast(Function, numba.njit(cache=True, **_OPTIONS)(function))
+    finally:
+        numba.config.CACHE_DIR = users_folder
+
+
+def helper(function: Function) -> Function:
+    """Compile for calls from kernels only, which takes half the time and allows no allocation."""
+    compiler = numba.njit(no_cpython_wrapper=True, _nrt=False, **_OPTIONS)
+    return cast(Function, compiler(function))
+
+
+class _CompilingNotice(event.Listener):  # type: ignore[misc]
+    said = False
+
+    def on_start(self, started: Any) -> None:
+        if not self.said and started.data["dispatcher"].py_func.__module__.startswith("otolith"):
+            self.said = True
+            logging.getLogger("otolith").info("Compiling for this computer; this happens once.")
+
+    def on_end(self, ended: Any) -> None:
+        """Nothing to say."""
+
+
+event.register("numba:compile", _CompilingNotice())

@@ -1,0 +1,1 @@
+"""Otolith finds and names underwater sounds."""
