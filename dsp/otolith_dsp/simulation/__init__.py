@@ -1,0 +1,9 @@
+"""A seeded, simulated sea, and the truth about every sound in it."""
+
+from otolith_dsp.simulation.ambient import ambient_noise
+from otolith_dsp.simulation.kinds import KINDS, PAPER_KINDS, Kind
+from otolith_dsp.simulation.propagation import multipath
+from otolith_dsp.simulation.sea import Sea, clip
+from otolith_dsp.simulation.truth import Truth
+
+__all__ = ["KINDS", "PAPER_KINDS", "Kind", "Sea", "Truth", "ambient_noise", "clip", "multipath"]

@@ -1,0 +1,37 @@
+"""What was put into the sea, measured as the first hydrophone received it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from otolith_dsp.arrays import Floats
+
+# A box leaves out this share of the sound's energy beyond each of its four sides.
+_SHARE_OUTSIDE = 0.005
+
+
+@dataclass(frozen=True)
+class Truth:
+    """A sound's box, and its mean power in the box over that of the background and ships."""
+
+    start_s: float
+    end_s: float
+    low_hz: float
+    high_hz: float
+    kind: str
+    label: str
+    snr_db: float
+
+
+def extent(energy: Floats) -> slice:
+    """The cells of a row in time or in frequency that hold its middle 99%."""
+    total = np.cumsum(energy, dtype=np.float64)
+    first, last = np.searchsorted(total, total[-1] * np.array([_SHARE_OUTSIDE, 1 - _SHARE_OUTSIDE]))
+    return slice(int(first), int(last) + 1)
+
+
+def band_power(hz: Floats, density: Floats, low_hz: float, high_hz: float) -> float:
+    """The power in a band, of a spectrum given per hertz at the evenly spaced `hz`."""
+    total = np.cumsum(density, dtype=np.float64) * hz[1]
+    low, high = np.interp([low_hz, high_hz], hz + hz[1] / 2, total)
+    return float(high - low)
