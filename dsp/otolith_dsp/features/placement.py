@@ -1,0 +1,68 @@
+"""Where the feature grid sits: on the sound's own band, or where the 1995 paper fixed it."""
+
+from bisect import bisect_left
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+
+from otolith_dsp.arrays import Floats
+from otolith_dsp.sound import Sound
+
+PAPER_RATE_HZ = 20_000.0
+# Keeps the band's edges off 0 Hz and half the rate, where power would depend on phase.
+BAND_MARGIN = 1.1
+# Eight samples a slice. A sound too short or narrow to fill them sits mid-grid.
+FEWEST_SAMPLES = 160
+# Below this an FFT of any length is quick, and rounding the length up would move the grid.
+_SHORT_FFT = 512
+
+
+@dataclass(frozen=True)
+class Placed:
+    """A waveform of unit power (or all zeros), and the scale of its finest wavelet in samples."""
+
+    samples: Floats
+    finest_scale: float
+
+
+def on_paper_grid(sound: Sound) -> Placed:
+    """Sampled at 20 kHz, with wavelets from 5 kHz down to 156 Hz."""
+    return Placed(_unit_power(sound.waveform(PAPER_RATE_HZ)[0]), finest_scale=4.0)
+
+
+def on_own_band(sound: Sound) -> Placed:
+    """Shifted and resampled so that the sound's band fills the grid, whatever the band is."""
+    rate_hz = max(
+        2 * BAND_MARGIN * (sound.high_hz - sound.low_hz), FEWEST_SAMPLES / sound.duration_s
+    )
+    rate_hz = _quick_fft_length(round(rate_hz * sound.span_s)) / sound.span_s
+    shift_hz = (sound.low_hz + sound.high_hz) / 2 - rate_hz / 4
+    samples, _ = sound.waveform(rate_hz, shift_hz=shift_hz)
+    # At this scale the three finest wavelets span the upper half of the band.
+    return Placed(_unit_power(samples), finest_scale=2.5)
+
+
+def _unit_power(samples: Floats) -> Floats:
+    wide = samples.astype(np.float64)
+    power = float(np.einsum("i,i", wide, wide)) / len(wide)
+    if not 0 < power < np.inf:
+        return np.zeros(len(samples), np.float32)
+    wide *= power**-0.5
+    return wide.astype(np.float32)
+
+
+def _quick_fft_length(length: int) -> int:
+    """Finer steps than `fast_size`, since each step up leaves part of the grid empty."""
+    if length <= _SHORT_FFT:
+        return length
+    lengths = _smooth_lengths(length.bit_length())
+    return lengths[bisect_left(lengths, length)]
+
+
+@cache
+def _smooth_lengths(bits: int) -> list[int]:
+    lengths = [2]
+    for prime in (2, 3, 5, 7):
+        lengths = [n * prime**k for n in lengths for k in range(bits) if n * prime**k <= 1 << bits]
+    return sorted(lengths)

@@ -1,0 +1,1 @@
+"""The built-in model and the recipe that makes it."""

@@ -1,0 +1,122 @@
+"""A clip becomes the sounds that stand for it, in the same way for training and classifying."""
+
+import heapq
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import soxr
+
+from otolith_dsp.arrays import Floats
+from otolith_dsp.detection.detector import Detector
+from otolith_dsp.detection.event import Event
+from otolith_dsp.errors import OtolithError
+from otolith_dsp.sound import Sound
+
+_DETECTOR_LOWEST_RATE_HZ = 1000
+# Bounds the work on a clip of any length, and keeps its faint extras from outvoting the subject.
+_MOST_SOUNDS = 12
+_LONGEST_PIECE_S = 30.0
+# With less quiet than this, or than half of a short clip, the detector took sound for background.
+_LEAST_QUIET_S = 1.0
+_BLOCK_FRAMES = 1 << 16
+
+
+@dataclass(frozen=True)
+class Clip:
+    """A clip's most prominent events with their prominence, and its samples by channel."""
+
+    events: list[tuple[Sound, float]]
+    is_filled: bool
+    channels: list[Floats]
+    rate_hz: float
+
+    @property
+    def is_judged_whole(self) -> bool:
+        return self.is_filled or not self.events
+
+    @property
+    def judged_by(self) -> list[tuple[Sound, float]]:
+        """The sounds whose scores are averaged into the clip's answer, and their weights."""
+        return self.whole() if self.is_judged_whole else self.events
+
+    def whole(self) -> list[tuple[Sound, float]]:
+        """Each channel unwhitened; of a long clip, pieces spread evenly through it."""
+        count = math.ceil(len(self.channels[0]) / (_LONGEST_PIECE_S * self.rate_hz))
+        pieces = [
+            piece
+            for channel in self.channels
+            for piece in np.array_split(channel, count)
+            if np.ptp(piece) > 0
+        ] or self.channels
+        spread = pieces[:: math.ceil(len(pieces) / _MOST_SOUNDS)]
+        return [(Sound.from_clip(piece, self.rate_hz), 1.0) for piece in spread]
+
+
+def cut_clip(samples: Floats, rate_hz: float) -> Clip:
+    """`samples` has shape (frames,) or (frames, channels). Digital silence is an OtolithError."""
+    samples = np.asarray(samples)
+    if samples.ndim not in (1, 2) or (samples.ndim == 2 and samples.shape[1] > len(samples) > 0):
+        raise OtolithError(
+            f"A clip has shape (frames,) or (frames, channels), not {samples.shape}."
+        )
+    if not 0 < rate_hz < math.inf:
+        raise OtolithError(f"A sample rate of {rate_hz} Hz is not possible.")
+    columns = samples.T if samples.ndim == 2 else [samples]
+    channels = [channel for channel in map(_levelled, columns) if channel is not None]
+    if not channels:
+        raise OtolithError("The clip is empty or digitally silent.")
+    if rate_hz < _DETECTOR_LOWEST_RATE_HZ:
+        channels = [soxr.resample(c, rate_hz, _DETECTOR_LOWEST_RATE_HZ) for c in channels]
+        rate_hz = _DETECTOR_LOWEST_RATE_HZ
+
+    length_s = len(channels[0]) / rate_hz
+    events: list[tuple[Sound, float]] = []
+    most_quiet_s = 0.0
+    for channel in channels:
+        spans = []
+        for event in find_events(channel, rate_hz):
+            spans.append((event.start_s, event.end_s))
+            events.append((event.sound, prominence(event)))
+            events = heapq.nlargest(_MOST_SOUNDS, events, key=lambda pair: pair[1])
+        if spans:
+            most_quiet_s = max(most_quiet_s, length_s - _covered_s(spans))
+    return Clip(events, most_quiet_s < min(_LEAST_QUIET_S, length_s / 2), channels, rate_hz)
+
+
+def find_events(
+    samples: Floats, rate_hz: float, *, false_alarms_per_hour: float = 10.0
+) -> Iterator[Event]:
+    """The events in one channel."""
+    detector = Detector(rate_hz, false_alarms_per_hour=false_alarms_per_hour)
+    for first in range(0, len(samples), _BLOCK_FRAMES):
+        yield from detector.feed(samples[first : first + _BLOCK_FRAMES])
+    yield from detector.flush()
+
+
+def prominence(event: Event) -> float:
+    """The root of the event's energy per hertz over the noise, so a call outweighs a snap."""
+    return math.sqrt(10 ** (event.snr_db / 10) * event.sound.duration_s)
+
+
+def _levelled(channel: Floats) -> Floats | None:
+    """Float32 with no offset, a peak of 1 and zeros for missing samples; None if silent."""
+    present = np.isfinite(channel)
+    if not present.any():
+        return None
+    levelled = channel.astype(np.result_type(channel.dtype, np.float32))
+    levelled[~present] = levelled.mean(where=present, dtype=np.float64)
+    if levelled.min() == levelled.max():
+        return None
+    levelled -= levelled.mean(dtype=np.float64)
+    levelled /= max(levelled.max(), -levelled.min())
+    return levelled.astype(np.float32, copy=False)
+
+
+def _covered_s(spans: list[tuple[float, float]]) -> float:
+    covered_s = reached_s = 0.0
+    for start_s, end_s in sorted(spans):
+        covered_s += max(0.0, end_s - max(start_s, reached_s))
+        reached_s = max(reached_s, end_s)
+    return covered_s

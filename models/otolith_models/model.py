@@ -1,0 +1,116 @@
+"""A model file at work: a sound or a clip in, an answer out."""
+
+import hashlib
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from otolith_dsp.arrays import Floats
+from otolith_dsp.errors import OtolithError
+from otolith_dsp.features.views import compute_views
+from otolith_dsp.sound import Sound
+from otolith_models.description import SCORES_OUTPUT, UNKNOWN, Description
+
+BUILTIN_PATH = Path(__file__).parent / "builtin" / "builtin.onnx"
+# Far above any model, so that a recording given by mistake is not read into memory.
+_LARGEST_FILE_BYTES = 256 << 20
+_FATAL_ERRORS_ONLY = 4
+
+
+@dataclass(frozen=True)
+class Answer:
+    """`scores` are probabilities that sum to 1, and `confidence` is the highest of them.
+
+    `label` is the class with that score, or `unknown` where it is too low.
+    """
+
+    label: str
+    confidence: float
+    scores: dict[str, float]
+
+
+class Model:
+    """A trained model, or the built-in one. Several threads may use it at once."""
+
+    def __init__(self, path: str | os.PathLike[str] | None = None) -> None:
+        file = BUILTIN_PATH if path is None else Path(path)
+        try:
+            content = _read(file)
+            self._session = _open_session(content)
+            metadata = self._session.get_modelmeta().custom_metadata_map
+            self.description = Description.from_metadata(metadata)
+            self._check_graph()
+        except OtolithError as error:
+            raise OtolithError(f"Cannot use the model {file}: {error}.") from error
+        self.name = f"{file.stem}-{hashlib.sha256(content).hexdigest()[:8]}"
+        self.labels = tuple(self.description.labels)
+
+    def classify_sound(self, sound: Sound) -> Answer:
+        return self._answer(self._scores(sound))
+
+    def classify_clip(self, samples: Floats, rate_hz: float) -> Answer:
+        """One answer for samples of shape (frames,) or (frames, channels).
+
+        It pools the clip's events, or takes the whole clip if it has none or they fill it.
+        Raises OtolithError for digital silence.
+        """
+        from otolith_models.clips import cut_clip  # Loads the detector, which only clips need.
+
+        sounds, weights = zip(*cut_clip(samples, rate_hz).judged_by, strict=True)
+        return self._answer(np.average([self._scores(s) for s in sounds], axis=0, weights=weights))
+
+    def _scores(self, sound: Sound) -> Floats:
+        views = compute_views(sound, self.description.views)
+        batch = {name: view[np.newaxis] for name, view in views.items()}
+        scores: Floats = self._session.run([SCORES_OUTPUT], batch)[0][0]
+        return scores
+
+    def _answer(self, scores: Floats) -> Answer:
+        by_label = dict(zip(self.labels, scores.tolist(), strict=True))
+        best = self.labels[int(scores.argmax())]
+        sure = by_label[best] >= self.description.least_confidence
+        return Answer(best if sure else UNKNOWN, by_label[best], by_label)
+
+    def _check_graph(self) -> None:
+        """A trial run, so that a damaged file fails now and not at the first detection."""
+        try:
+            inputs = {item.name: item.shape for item in self._session.get_inputs()}
+            batch = {
+                name: np.zeros((1, *inputs[name][1:]), np.float32)
+                for name in self.description.views
+            }
+            scores = self._session.run([SCORES_OUTPUT], batch)[0]
+        except Exception as error:  # onnxruntime's errors share no narrower base.
+            raise OtolithError("its graph is damaged") from error
+        if scores.shape != (1, len(self.description.labels)) or not np.isfinite(scores).all():
+            raise OtolithError("its graph is damaged")
+
+
+def _read(file: Path) -> bytes:
+    try:
+        if file.stat().st_size > _LARGEST_FILE_BYTES:
+            raise OtolithError(f"it is over {_LARGEST_FILE_BYTES >> 20} MB, which no model is")
+        return file.read_bytes()
+    except OSError as error:
+        raise OtolithError(str(error.strerror).lower()) from error
+
+
+def _open_session(content: bytes) -> Any:
+    # onnxruntime reads this on import; its own switch can come after a first report.
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+    import onnxruntime
+
+    onnxruntime.disable_telemetry_events()
+    options = onnxruntime.SessionOptions()
+    # A pool would spin between events, and the graph is too small to gain from one.
+    options.intra_op_num_threads = options.inter_op_num_threads = 1
+    options.log_severity_level = _FATAL_ERRORS_ONLY
+    try:
+        return onnxruntime.InferenceSession(
+            content, options, providers=["CPUExecutionProvider"], enable_fallback=False
+        )
+    except Exception as error:  # onnxruntime's errors share no narrower base.
+        raise OtolithError("it is damaged, too new, or not an ONNX file") from error

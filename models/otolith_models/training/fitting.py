@@ -1,0 +1,139 @@
+"""Examples in, a validated and calibrated model out."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from itertools import count
+from typing import Any
+
+import numpy as np
+from scipy.optimize import minimize_scalar
+from threadpoolctl import threadpool_limits  # type: ignore[import-untyped]
+
+from otolith_dsp.arrays import Floats
+from otolith_dsp.features.views import VIEWS
+from otolith_models.description import Description
+from otolith_models.training.ensemble import Ensemble, calibrated
+from otolith_models.training.examples import Example
+from otolith_models.training.recipes import Recipe, views_of
+
+_FOLDS = 4
+_SHARPENING_RANGE = (0.25, 4.0)
+# An answer must be more likely right than wrong and, between two classes, better than a toss.
+_LEAST_CONFIDENCE = 0.5
+_LEAST_LEAD_OVER_CHANCE = 0.1
+
+
+@dataclass(frozen=True)
+class Fitted:
+    """`held_out` has each validated example, with its scores from a model that never saw it."""
+
+    ensemble: Ensemble
+    description: Description
+    held_out: Sequence[tuple[Example, Floats]]
+
+    def to_onnx(self) -> bytes:
+        return self.ensemble.to_onnx(self.description.to_metadata())
+
+
+def fit(
+    examples: Sequence[Example],
+    recipe: Recipe,
+    *,
+    grouped_by: str,
+    fusion: str = "entropy",
+    seed: int = 0,
+    on_step: Callable[[int, int], None] = lambda done, total: None,
+) -> Fitted:
+    """Cross-validates by group, calibrates on the held-out scores, then fits on everything."""
+    labels = sorted({example.label for example in examples})
+    folds = deal_folds(examples, seed)
+    steps = count(1)
+
+    def fit_on(chosen: Sequence[Example]) -> Ensemble:
+        return Ensemble.fit(
+            recipe,
+            {name: np.concatenate([e.views[name] for e in chosen]) for name in views_of(recipe)},
+            np.concatenate([np.full(len(e.learning), labels.index(e.label)) for e in chosen]),
+            np.concatenate([e.learning * w for e, w in zip(chosen, _balance(chosen), strict=True)]),
+            class_count=len(labels),
+            fusion=fusion,
+            seed=seed,
+            on_member=lambda: on_step(next(steps), (len(folds) + 1) * len(recipe)),
+        )
+
+    fused = []
+    # Sums split among threads round differently, and one seed must give one model.
+    with threadpool_limits(1):
+        for groups in folds:
+            ensemble = fit_on([e for e in examples if e.group not in groups])
+            fused += [(e, ensemble.fused(e.views)) for e in examples if e.group in groups]
+        sharpening = _best_sharpening(fused, labels)
+        ensemble = replace(fit_on(examples), sharpening=sharpening)
+    held_out = [(e, e.judging @ calibrated(scores, sharpening)) for e, scores in fused]
+    split = (
+        f"{len(folds)} folds, split by {grouped_by}"
+        if folds
+        else f"not validated: no label has more than one {grouped_by}"
+    )
+    description = Description(
+        labels=labels,
+        views={name: VIEWS[name].settings for name in views_of(recipe)},
+        members=[list(member) for member in recipe],
+        fusion=fusion,
+        least_confidence=max(_LEAST_CONFIDENCE, 1 / len(labels) + _LEAST_LEAD_OVER_CHANCE),
+        validation={"split": split, **tally(held_out, labels)},
+    )
+    return Fitted(ensemble, description, held_out)
+
+
+def deal_folds(examples: Sequence[Example], seed: int) -> list[set[str]]:
+    """The groups that each fold holds out. A label's only group is never held out."""
+    groups_of: dict[str, set[str]] = defaultdict(set)
+    for example in examples:
+        groups_of[example.label].add(example.group)
+    placed = {group for groups in groups_of.values() if len(groups) == 1 for group in groups}
+    folds: list[set[str]] = [set() for _ in range(_FOLDS)]
+    rng = np.random.default_rng(seed)
+    # Rare labels first, while their groups can still be spread.
+    for groups in sorted(groups_of.values(), key=len):
+        for group in rng.permutation(sorted(groups - placed)).tolist():
+            min(folds, key=lambda fold: (len(fold & groups), len(fold))).add(group)
+            placed.add(group)
+    return [fold for fold in folds if fold]
+
+
+def tally(held_out: Sequence[tuple[Example, Floats]], labels: Sequence[str]) -> dict[str, Any]:
+    """How many clips have their own label as the top score, in all and by label."""
+    clips = Counter(e.label for e, _ in held_out)
+    right = Counter(e.label for e, scores in held_out if labels[int(scores.argmax())] == e.label)
+    return {
+        "accuracy": right.total() / clips.total() if clips else None,
+        "by_label": {name: {"clips": clips[name], "right": right[name]} for name in sorted(clips)},
+    }
+
+
+def _balance(examples: Sequence[Example]) -> Floats:
+    """A weight for each clip, such that every label counts the same and the mean is 1."""
+    clips = Counter(example.label for example in examples)
+    return np.array([len(examples) / (len(clips) * clips[e.label]) for e in examples])
+
+
+def _best_sharpening(fused: Sequence[tuple[Example, Floats]], labels: list[str]) -> float:
+    if not fused:
+        return 1.0
+    examples = [example for example, _ in fused]
+    scores = np.concatenate([rows for _, rows in fused])
+    classes = np.concatenate([np.full(len(e.judging), labels.index(e.label)) for e in examples])
+    weights = np.concatenate(
+        [e.judging * w for e, w in zip(examples, _balance(examples), strict=True)]
+    )
+    # Laplace's rule: n clips right out of n show a chance of (n + 1) / (n + 2), not certainty.
+    doubt = 1 / (len(examples) + 2)
+    own = np.eye(len(labels))[classes]
+    targets = (1 - doubt) * own + doubt * (1 - own) / (len(labels) - 1)
+
+    def log_loss(sharpening: float) -> float:
+        return -float(weights @ np.sum(targets * np.log(calibrated(scores, sharpening)), axis=1))
+
+    return float(np.float32(minimize_scalar(log_loss, bounds=_SHARPENING_RANGE).x))

@@ -1,0 +1,67 @@
+"""A short way to write an ONNX graph."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from onnx import NodeProto, TensorProto, helper, numpy_helper
+
+from otolith_models.description import SCORES_OUTPUT
+
+# onnx's defaults are newer than onnxruntime accepts.
+_OPSET = 21
+_IR_VERSION = 10
+
+
+class Graph:
+    """Collects nodes. A value is the name of an input or of a node's output."""
+
+    def __init__(self, input_shapes: dict[str, tuple[int, ...]]) -> None:
+        self._input_shapes = input_shapes
+        self._nodes: list[NodeProto] = []
+        self._constants: list[TensorProto] = []
+
+    def add(self, operator: str, *inputs: str | ArrayLike, **attributes: Any) -> str:
+        """Adds a node and returns its value. Numbers become float32 or int64 constants."""
+        names = [item if isinstance(item, str) else self._constant(item) for item in inputs]
+        output = f"{operator}_{len(self._nodes)}"
+        self._nodes.append(helper.make_node(operator, names, [output], **attributes))
+        return output
+
+    def double(self, value: ArrayLike) -> str:
+        return self._constant(value, np.float64)
+
+    def sum_to_one(self, scores: str) -> str:
+        return self.add("LpNormalization", scores, axis=-1, p=1)
+
+    def serialise(self, scores: str, class_count: int, metadata: dict[str, str]) -> bytes:
+        graph = helper.make_graph(
+            [*self._nodes, helper.make_node("Identity", [scores], [SCORES_OUTPUT])],
+            "otolith",
+            [
+                helper.make_tensor_value_info(name, TensorProto.FLOAT, ["sounds", *shape])
+                for name, shape in self._input_shapes.items()
+            ],
+            [
+                helper.make_tensor_value_info(
+                    SCORES_OUTPUT, TensorProto.FLOAT, ["sounds", class_count]
+                )
+            ],
+            self._constants,
+        )
+        model = helper.make_model(
+            graph,
+            producer_name="otolith",
+            ir_version=_IR_VERSION,
+            opset_imports=[helper.make_opsetid("", _OPSET)],
+        )
+        helper.set_model_props(model, metadata)
+        content: bytes = model.SerializeToString()
+        return content
+
+    def _constant(self, value: ArrayLike, real: type = np.float32) -> str:
+        array = np.asarray(value)
+        array = array.astype(real if array.dtype.kind == "f" else np.int64)
+        name = f"constant_{len(self._constants)}"
+        self._constants.append(numpy_helper.from_array(array, name))
+        return name

@@ -1,0 +1,32 @@
+"""A recipe is a list of members, each a view and a classifier."""
+
+from collections.abc import Sequence
+from typing import NamedTuple, TypeAlias
+
+
+class Member(NamedTuple):
+    """`view` is a name in `VIEWS`, or several joined by +. `classifier` is in `CLASSIFIERS`."""
+
+    view: str
+    classifier: str
+
+    @property
+    def parts(self) -> list[str]:
+        return self.view.split("+")
+
+
+Recipe: TypeAlias = Sequence[Member]
+
+
+def three_classifiers_on(*views: str) -> Recipe:
+    return [Member(view, kind) for kind in ("mlp", "rbf", "class_mlps") for view in views]
+
+
+def views_of(recipe: Recipe) -> list[str]:
+    return sorted({part for member in recipe for part in member.parts})
+
+
+RECIPES = {
+    "default": three_classifiers_on("gabor+box", "tracks+box", "cepstra+box"),
+    "paper": three_classifiers_on("paper_gabor", "paper_tracks"),
+}
