@@ -72,7 +72,9 @@ class Ambient:
             np.float32
         )
         shape = (len(levels_db), _WANDER_TERMS)
-        self._periods_s = np.exp(rng.uniform(*np.log(_WANDER_PERIODS_S), shape))
+        self._periods_s = np.exp(
+            rng.uniform(np.log(_WANDER_PERIODS_S[0]), np.log(_WANDER_PERIODS_S[1]), shape)
+        )
         self._phases = rng.uniform(0, 2 * np.pi, shape)
 
     def density(self, time_s: float) -> Floats:

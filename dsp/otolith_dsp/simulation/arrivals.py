@@ -6,15 +6,16 @@ from numpy.random import Generator
 
 from otolith_dsp.arrays import Floats
 from otolith_dsp.simulation.kinds import KINDS
-from otolith_dsp.simulation.propagation import Waveguide
+from otolith_dsp.simulation.propagation import LONGEST_RANGE_M, Waveguide
 from otolith_dsp.simulation.truth import Truth, extent
 from otolith_dsp.sound import fast_size
 
-_AUDIBLE_DB = (12.0, 26.0)  # in band, while the sound is on
+_AUDIBLE_DB = (12.0, 26.0)  # in band; less for sparse pulses, whose peaks stand higher
 # A lone click needs more: its whole energy must stand this far over the noise in one hertz.
 _AUDIBLE_ENERGY_DB = 27.0
-_DUTY_SLICES = 200
-_FEED_S = 0.25
+_REACH_M = {"snapping_shrimp": 40.0, "fish": 400.0}  # small animals are heard only near by
+_DUTY_SLICES = 200  # enough to tell a train's pulses from its gaps
+_FEED_S = 0.25  # resampled at a time, so that a long call never stalls a live reader
 
 
 class Arrival:
@@ -24,7 +25,12 @@ class Arrival:
         kind = KINDS[name]
         self._name, self._rate_hz = name, rate_hz
         self._own_hz = own_hz = min(rate_hz, kind.own_rate_hz)
-        self._heard = water.carry(rng, kind.make(rng, own_hz), own_hz)
+        source = kind.make(rng, own_hz)
+        if kind.label == "self_noise":
+            self._heard = water.shake(rng, source)
+        else:
+            reach_m = _REACH_M.get(kind.label, LONGEST_RANGE_M)
+            self._heard = water.carry(rng, source, own_hz, reach_m)
         self._heard /= np.abs(self._heard).max()
 
         first = self._heard[0]
@@ -47,7 +53,7 @@ class Arrival:
         duty = slices.sum() ** 2 / (len(slices) * (slices**2).sum())
         cells = self.duration_s * (self.high_hz - self.low_hz)
         least_db = max(
-            _AUDIBLE_DB[0] + 10 * np.log10(duty), _AUDIBLE_ENERGY_DB - 10 * np.log10(cells)
+            _AUDIBLE_DB[0] + 5 * np.log10(duty), _AUDIBLE_ENERGY_DB - 10 * np.log10(cells)
         )
         return float(least_db + rng.uniform(0, _AUDIBLE_DB[1] - _AUDIBLE_DB[0]))
 

@@ -55,7 +55,7 @@ def hum(rng: Generator, rate_hz: int) -> Floats:
     """A midshipman's drone, whose pitch is the steady beat of its sonic muscles."""
     frames = frames_in(vary(rng, 2, 12), rate_hz)
     pitch_hz = vary(rng, 80, 200) * wobble(rng, frames, 0.004)
-    gains = overtones(rng, 8, rng.uniform(5, 12), 5)
+    gains = overtones(rng, 16, rng.uniform(7, 14), 5)
     return voiced(rng, harmonics(rng, pitch_hz, rate_hz, gains, band(130, 800)), 0.08, 0.08)
 
 
@@ -64,7 +64,7 @@ def grouper(rng: Generator, rate_hz: int) -> Floats:
     frames = frames_in(vary(rng, 1, 4), rate_hz)
     warble = np.sin(2 * np.pi * np.cumsum(vary(rng, 2, 6) * wobble(rng, frames, 0.15)) / rate_hz)
     pitch_hz = vary(rng, 65, 130) * (1 + vary(rng, 0.05, 0.2) * warble)
-    call = harmonics(rng, pitch_hz, rate_hz, overtones(rng, 5, rng.uniform(8, 18)))
+    call = harmonics(rng, pitch_hz, rate_hz, overtones(rng, 10, rng.uniform(11, 22)))
     return voiced(rng, call * (1 + 0.3 * warble + 0.3 * hiss(rng, frames, rate_hz, band(5, 40))))
 
 
@@ -82,7 +82,7 @@ def cowfish(rng: Generator, rate_hz: int) -> Floats:
     length_s = vary(rng, 0.9, 2)
     frames = frames_in(length_s, rate_hz)
     pitch_hz = vary(rng, 45, 70) * wobble(rng, frames, 0.03, 12)
-    buzz = harmonics(rng, pitch_hz, rate_hz, overtones(rng, 10, 2), band(110, vary(rng, 180, 280)))
+    buzz = harmonics(rng, pitch_hz, rate_hz, overtones(rng, 20, 3), band(110, vary(rng, 180, 280)))
     clicks = [rng.uniform(0.5, 1.5) * _bladder(rng, rate_hz, 150, 300) for _ in range(3)]
     return mix(rate_hz, [0, *rng.uniform(0, length_s, 3)], [unit(voiced(rng, buzz)), *clicks])
 

@@ -123,14 +123,17 @@ def explosion(rng: Generator, rate_hz: int) -> Floats:
     period_s = 2.1 * charge_kg ** (1 / 3) / (depth_m + 10) ** (5 / 6)
     low_hz = vary(rng, 3, 10) / period_s
     blast = _bubble_pulses(rng, rate_hz, period_s, low_hz, vary(rng, 500, 4000))
-    return _with_rumble(rng, rate_hz, blast, vary(rng, 0.6, 3))
+    far = band(5, vary(rng, 700, 6000))
+    return filtered(_with_rumble(rng, rate_hz, blast, vary(rng, 1, 5)), rate_hz, far)
 
 
 def airgun(rng: Generator, rate_hz: int) -> Floats:
     shot = _bubble_pulses(
         rng, rate_hz, vary(rng, 0.06, 0.16), vary(rng, 15, 50), vary(rng, 60, 250)
     )
-    return _with_rumble(rng, rate_hz, shot, vary(rng, 0.8, 5))
+    # Surveys are heard from far off, where little but the lowest octaves is left.
+    far = band(5, vary(rng, 60, 600))
+    return filtered(_with_rumble(rng, rate_hz, shot, vary(rng, 1.5, 8)), rate_hz, far)
 
 
 def _struck(
@@ -207,8 +210,8 @@ def seismic(rng: Generator, rate_hz: int) -> Floats:
     """An earthquake: a brief arrival through the rock, then the long T phase through the water."""
     frames = frames_in(vary(rng, 6, 20), rate_hz)
     swell = dying(frames, rng.uniform(0.15, 0.4), rng.uniform(3, 5)) * wobble(rng, frames, 0.25, 20)
-    water = hiss(rng, frames, rate_hz, band(vary(rng, 5, 10), vary(rng, 18, 45))) * unit(swell)
-    rock = hiss(rng, frames // 4, rate_hz, band(4, 15)) * dying(frames // 4, 0.05, 4)
+    water = hiss(rng, frames, rate_hz, band(vary(rng, 5, 10), vary(rng, 15, 40), 4)) * unit(swell)
+    rock = hiss(rng, frames // 4, rate_hz, band(4, 15, 4)) * dying(frames // 4, 0.05, 4)
     return mix(rate_hz, [0, rng.uniform(0.5, 2)], [vary(rng, 0.1, 0.6) * rock, water])
 
 
@@ -224,7 +227,7 @@ def mooring_thump(rng: Generator, rate_hz: int) -> Floats:
     """A tug on the line or a gust of flow: low, rough and with no sweep."""
     centre_hz = vary(rng, 10, 55)
     if rng.random() < 0.5:
-        return _struck(rng, rate_hz, centre_hz, 3, vary(rng, 2, 14), 8)
+        return _struck(rng, rate_hz, centre_hz, 3, vary(rng, 2, 14), 10)
     frames = frames_in(vary(rng, 0.3, 3), rate_hz)
     gust = hiss(rng, frames, rate_hz, band(0.6 * centre_hz, vary(rng, 1.1, 2.5) * centre_hz))
     return gust * dying(frames, vary(rng, 0.05, 0.5), 3) * wobble(rng, frames, 0.5)
@@ -234,7 +237,7 @@ def mooring_strum(rng: Generator, rate_hz: int) -> Floats:
     """A cable sheds vortices in a current, and shakes in fits at an unsteady pitch."""
     frames = frames_in(vary(rng, 1.5, 8), rate_hz)
     pitch_hz = vary(rng, 6, 35) * wobble(rng, frames, 0.05, 14)
-    shaking = unit(harmonics(rng, pitch_hz, rate_hz, overtones(rng, 8, rng.uniform(4, 12), 5)))
+    shaking = unit(harmonics(rng, pitch_hz, rate_hz, overtones(rng, 14, rng.uniform(8, 18), 5)))
     flow = vary(rng, 0.1, 0.4) * hiss(rng, frames, rate_hz, band(5, 40))
     return voiced(rng, (shaking + flow) * wobble(rng, frames, 0.7, 16))
 

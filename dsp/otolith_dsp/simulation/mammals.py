@@ -38,7 +38,7 @@ def humpback(rng: Generator, rate_hz: int) -> Floats:
     pitch_hz *= wobble(rng, frames, 0.012, 30)
     formant_hz = max(base_hz, vary(rng, 200, 900))
     formant = band(0.6 * formant_hz, vary(rng, 1.3, 4) * formant_hz)
-    call = harmonics(rng, pitch_hz, rate_hz, overtones(rng, 20, rng.uniform(2, 12), 4), formant)
+    call = harmonics(rng, pitch_hz, rate_hz, overtones(rng, 36, rng.uniform(2, 12), 4), formant)
     roughness = vary(rng, 0.02, 0.8) * hiss(rng, frames, rate_hz, band(5, 0.4 * base_hz))
     return voiced(rng, call * (1 + roughness))
 
@@ -49,7 +49,7 @@ def humpback_whup(rng: Generator, rate_hz: int) -> Floats:
     rise = vary(rng, 2, 6) ** (np.linspace(0, 1, frames) ** rng.uniform(2, 6))
     pitch_hz = vary(rng, 40, 130) * rise * wobble(rng, frames, 0.04, 20)
     formant = band(vary(rng, 70, 200), vary(rng, 300, 900))
-    return voiced(rng, harmonics(rng, pitch_hz, rate_hz, overtones(rng, 12, 5), formant), 0.2, 0.1)
+    return voiced(rng, harmonics(rng, pitch_hz, rate_hz, overtones(rng, 30, 6), formant), 0.2, 0.1)
 
 
 def right_whale_upcall(rng: Generator, rate_hz: int) -> Floats:
@@ -134,8 +134,8 @@ def gray_whale_knocks(rng: Generator, rate_hz: int) -> Floats:
 def gray_whale_moan(rng: Generator, rate_hz: int) -> Floats:
     frames = frames_in(vary(rng, 0.7, 2.2), rate_hz)
     pitch_hz = vary(rng, 25, 80) * wobble(rng, frames, 0.1, 4) * wobble(rng, frames, 0.03, 30)
-    formant = band(vary(rng, 50, 90), vary(rng, 120, 260))
-    return voiced(rng, harmonics(rng, pitch_hz, rate_hz, overtones(rng, 12, 3, 5), formant))
+    formant = band(vary(rng, 50, 90), vary(rng, 100, 220), 3)
+    return voiced(rng, harmonics(rng, pitch_hz, rate_hz, overtones(rng, 24, 3, 5), formant))
 
 
 def dolphin_whistle(rng: Generator, rate_hz: int) -> Floats:
@@ -191,7 +191,7 @@ def orca_call(rng: Generator, rate_hz: int) -> Floats:
     held = np.sort(rng.integers(parts, size=16))
     pitch_hz = contour(steps_hz[held], frames) * wobble(rng, frames, 0.07, 5)
     formant = band(vary(rng, 800, 2500), vary(rng, 3000, 9000))
-    call = unit(harmonics(rng, pitch_hz, rate_hz, overtones(rng, 20, 3, 4), formant))
+    call = unit(harmonics(rng, pitch_hz, rate_hz, overtones(rng, 36, 4, 4), formant))
     if rng.random() < 0.4:
         upper_hz = vary(rng, 4500, 9000) * contour([0.75, 1, 1.03, 1.05], frames)
         call += vary(rng, 0.08, 0.3) * harmonics(rng, upper_hz, rate_hz, [1, 0.3])

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.random import Generator
 
 from otolith_dsp.arrays import Floats
-from otolith_dsp.simulation.synthesis import below_nyquist, vary
+from otolith_dsp.simulation.synthesis import below_nyquist, fade, vary
 from otolith_dsp.sound import fast_size
 
 SOUND_SPEED_M_PER_S = 1500.0
@@ -13,7 +13,8 @@ _IMAGE_ORDERS = 4  # round trips between surface and seabed; later ones merge in
 _LATEST_ECHO_S = 0.3
 _FAINTEST_ECHO = 0.01  # of the direct path's pressure
 _LEAD_FRAMES = 32  # room for the precursor of a delay that is no whole number of samples
-_LONGEST_RANGE_M = 4000.0
+LONGEST_RANGE_M = 4000.0
+_NEAREST_SHARE = 0.02  # of the longest range at which a sound is heard; few sources come closer
 _MOST_ABSORPTION_DB = 12.0  # mid-band; a source much farther off than this would not be heard
 
 
@@ -32,34 +33,43 @@ class Waveguide:
         self.depth_m = vary(rng, 15, 200)
         self._wave_height_m = vary(rng, 0.02, 0.4)  # root mean square
         self._seabed_db_per_radian = vary(rng, 10, 40)
-        self._reverberation_s = vary(rng, 0.15, 1.2)  # to fall by 60 dB
+        self._reverberation_s = vary(rng, 0.3, 3.5)  # to fall by 60 dB
         offsets_m = rng.uniform(-1, 1, (channels, 3)) * ARRAY_RADIUS_M / np.sqrt(3)
         offsets_m[0] = 0
         self.hydrophones_m = offsets_m + np.array([0, 0, self.depth_m * rng.uniform(0.4, 0.85)])
 
-    def carry(self, rng: Generator, samples: Floats, rate_hz: int) -> Floats:
+    def carry(
+        self, rng: Generator, samples: Floats, rate_hz: int, reach_m: float = LONGEST_RANGE_M
+    ) -> Floats:
         """(channels, longer) float32: the sound as heard from a random place, on no set scale."""
         loss_db_per_m = absorption_db_per_m(np.array([rate_hz / 4]))[0]
-        range_m = vary(rng, 30, min(_LONGEST_RANGE_M, _MOST_ABSORPTION_DB / loss_db_per_m))
+        farthest_m = min(reach_m, _MOST_ABSORPTION_DB / loss_db_per_m)
+        range_m = farthest_m * vary(rng, _NEAREST_SHARE, 1)
         bearing = rng.uniform(0, 2 * np.pi)
         depth_m = self.depth_m * rng.uniform(0.1, 0.9)
         source_m = np.array([range_m * np.cos(bearing), range_m * np.sin(bearing), depth_m])
         earliest_m = np.linalg.norm(self.hydrophones_m - source_m, axis=1).min()
         # Scatter gains on the direct path with range.
-        diffuse_share = vary(rng, 0.02, 0.4) * np.sqrt(range_m / _LONGEST_RANGE_M)
-        frames = round((_LATEST_ECHO_S + self._reverberation_s) * rate_hz) + 2 * _LEAD_FRAMES
+        diffuse_share = vary(rng, 0.06, 2) * (range_m / LONGEST_RANGE_M) ** 0.75
+        # Absorption adds to the rate at which reverberation dies, and cuts it short in ultrasound.
+        decay_s = 1 / (1 / self._reverberation_s + loss_db_per_m * SOUND_SPEED_M_PER_S / 60)
+        frames = round((_LATEST_ECHO_S + decay_s) * rate_hz) + 2 * _LEAD_FRAMES
         size = fast_size(len(samples) + frames)
         spectrum = np.fft.rfft(samples.astype(np.float32), size)
         heard = np.empty((len(self.hydrophones_m), len(samples) + frames), np.float32)
-        for row, hydrophone_m in zip(heard, self.hydrophones_m, strict=True):
+        scatters = np.sqrt(diffuse_share) * self._scatter(rng, rate_hz, range_m, decay_s)
+        for row, scatter, hydrophone_m in zip(heard, scatters, self.hydrophones_m, strict=True):
             echoes = self._echoes(source_m, hydrophone_m, earliest_m, rate_hz)
             response = np.zeros(size, np.float32)
             response[: len(echoes)] = echoes
-            scatter = self._scatter(rng, rate_hz, range_m)
-            first = int(np.abs(echoes).argmax())
-            response[first : first + len(scatter)] += np.sqrt(diffuse_share) * scatter
+            response[_LEAD_FRAMES : _LEAD_FRAMES + len(scatter)] += scatter
             row[:] = np.fft.irfft(spectrum * np.fft.rfft(response), size)[: len(row)]
         return heard
+
+    def shake(self, rng: Generator, samples: Floats) -> Floats:
+        """(channels, frames) float32: a sound of the mooring itself, which crosses no water."""
+        couplings = rng.uniform(0.5, 1, (len(self.hydrophones_m), 1))
+        return (couplings * samples).astype(np.float32)
 
     def _echoes(
         self, source_m: Floats, hydrophone_m: Floats, earliest_m: float, rate_hz: int
@@ -89,21 +99,24 @@ class Waveguide:
             spectrum += gains[path] * np.exp(-loss - 1j * turn)
         return np.fft.irfft(spectrum * below_nyquist(hz, rate_hz))[:frames]
 
-    def _scatter(self, rng: Generator, rate_hz: int, range_m: float) -> Floats:
-        """Diffuse reverberation, of unit energy before absorption."""
-        frames = round(self._reverberation_s * rate_hz)
-        along = np.linspace(0, 1, frames, dtype=np.float32)
-        tail = rng.standard_normal(frames, np.float32) * 10 ** (-3 * along)
+    def _scatter(self, rng: Generator, rate_hz: int, range_m: float, decay_s: float) -> Floats:
+        """(channels, frames) of diffuse reverberation, of unit energy before absorption."""
+        frames = round(decay_s * rate_hz)
+        tails = rng.standard_normal((len(self.hydrophones_m), frames), np.float32)
+        tails *= 10 ** (-3 * np.linspace(0, 1, frames, dtype=np.float32))
         size = fast_size(frames)
-        path_m = range_m + SOUND_SPEED_M_PER_S * self._reverberation_s / 10
-        loss_db = absorption_db_per_m(np.fft.rfftfreq(size, 1 / rate_hz)) * path_m
-        gain = (10 ** (-loss_db / 20) / np.linalg.norm(tail)).astype(np.float32)
-        return np.fft.irfft(np.fft.rfft(tail, size) * gain)[:frames] * np.minimum(
-            1, 20 - 20 * along
-        )
+        spectra = np.fft.rfft(tails / np.linalg.norm(tails, axis=1, keepdims=True), size)
+        hz = np.fft.rfftfreq(size, 1 / rate_hz)
+        # A diffuse field is alike at two points that are close in wavelengths, and only then.
+        apart_m = np.linalg.norm(self.hydrophones_m[1:] - self.hydrophones_m[0], axis=1)
+        coherence = np.sinc(2 * hz * apart_m[:, None] / SOUND_SPEED_M_PER_S)
+        spectra[1:] = coherence * spectra[0] + np.sqrt(1 - coherence**2) * spectra[1:]
+        spectra *= 10 ** (-absorption_db_per_m(hz) * range_m / 20)
+        # Scatter takes a moment to build up, and must end in silence.
+        return np.asarray(np.fft.irfft(spectra)[:, :frames] * fade(frames, 0.002, 0.5))
 
 
 def multipath(rng: Generator, samples: Floats, rate_hz: int) -> Floats:
-    """Mono `samples` through a random channel: the same energy, and up to 1.6 s longer."""
+    """Mono `samples` through a random channel: the same energy, and up to 4 s longer."""
     heard = Waveguide(rng).carry(rng, samples, rate_hz)[0]
     return np.asarray(heard * (np.linalg.norm(samples) / (np.linalg.norm(heard) or 1)), np.float32)

@@ -79,7 +79,7 @@ class Ship:
         throb = 1 + np.einsum("i,ij", depths, waves(self._throb_hz, np.zeros(len(depths))))
         samples = self._noise.next_hop(self._continuum(end_s)) * throb
         samples /= np.sqrt(1 + (depths**2).sum() / 2)
-        swell = np.linspace(*np.sqrt([self._level(start_s), self._level(end_s)]), hop, False)
+        swell = np.linspace(self._level(start_s) ** 0.5, self._level(end_s) ** 0.5, hop, False)
         amplitudes = np.sqrt(2 * self._line_powers).astype(np.float32)
         for row, hydrophone_m in zip(samples, self._water.hydrophones_m, strict=True):
             lead_s = hydrophone_m[0] / SOUND_SPEED_M_PER_S

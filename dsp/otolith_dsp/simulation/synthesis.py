@@ -15,6 +15,7 @@ Values: TypeAlias = Sequence[float] | Floats
 # Resampling keeps what lies below this share of the sample rate, so nothing is built above it.
 USABLE_SHARE_OF_RATE = 0.45
 _CONTOUR_POINTS = 256
+_GAIN_RUN_FRAMES = 16  # a harmonic's gain changes slowly, so it is worked out this seldom
 _RING_TIME_CONSTANTS = 8  # a resonance has fallen by 70 dB after this many
 _RING_LEAD_FRAMES = 32  # room for the precursor that any band-limited onset has
 
@@ -81,7 +82,8 @@ def unit(samples: Floats) -> Floats:
 
 def hiss(rng: Generator, frames: int, rate_hz: int, response: Response) -> Floats:
     """Filtered noise of unit power."""
-    noise = filtered(rng.standard_normal(frames), rate_hz, response)
+    white = rng.standard_normal(frames)
+    noise = filtered(white, rate_hz, lambda hz: response(hz) * below_nyquist(hz, rate_hz))
     return np.asarray(noise / noise.std())
 
 
@@ -99,15 +101,14 @@ def harmonics(
     """A periodic source heard through a fixed resonator. Harmonics fade out before they alias."""
     phase = (2 * np.pi * (np.cumsum(pitch_hz) / rate_hz % 1)).astype(np.float32)
     samples = np.zeros(len(phase), np.float32)
-    # Gains change slowly, so they are worked out once for each short run of samples.
-    run = 8
-    coarse_hz = pitch_hz[::run]
+    coarse_hz = np.append(pitch_hz[::_GAIN_RUN_FRAMES], pitch_hz[-1])
+    along = np.arange(_GAIN_RUN_FRAMES, dtype=np.float32) / _GAIN_RUN_FRAMES
     for number, gain in enumerate(gains, 1):
         hz = number * coarse_hz
         level = (gain * formant(hz) * below_nyquist(hz, rate_hz)).astype(np.float32)
         if level.any():
-            wave = np.sin(number * phase + rng.uniform(0, 1.5))
-            samples += np.repeat(level, run)[: len(phase)] * wave
+            ramps = level[:-1, None] + np.diff(level)[:, None] * along
+            samples += ramps.ravel()[: len(phase)] * np.sin(number * phase + rng.uniform(0, 1.5))
     return samples
 
 
@@ -125,8 +126,10 @@ def ring(rate_hz: int, modes_hz: Values, quality: float, gains: Values = (1.0,))
     spectrum = np.zeros(len(hz), complex)
     for mode_hz, gain in zip(modes_hz, np.broadcast_to(gains, len(modes_hz)), strict=True):
         damping = 1j * hz / (mode_hz * quality)
-        # The second factor is the blow, which takes time and so cannot drive far higher pitches.
-        spectrum += gain * damping / (1 - (hz / mode_hz) ** 2 + damping) / (1 + 0.5j * hz / mode_hz)
+        resonance = damping / (1 - (hz / mode_hz) ** 2 + damping)
+        blow = 1 / (1 + 0.5j * hz / mode_hz)  # takes time, so it cannot drive far higher pitches
+        # A higher mode is wider, so it is made lower to hold the same energy.
+        spectrum += gain * resonance * blow / np.sqrt(mode_hz)
     return unit(np.roll(np.fft.irfft(spectrum * below_nyquist(hz, rate_hz)), _RING_LEAD_FRAMES))
 
 
