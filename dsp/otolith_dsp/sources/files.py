@@ -17,6 +17,8 @@ AUDIO_SUFFIXES = frozenset(
 )
 # Decoding is no faster with larger blocks.
 BLOCK_FRAMES = 65_536
+# Bounds a block's memory, whatever channel count a header claims.
+_MOST_BLOCK_SAMPLES = 1 << 20
 # Operating systems put these on removable drives; they hold no recordings and are often locked.
 _SYSTEM_FOLDERS = frozenset({"__MACOSX", "$RECYCLE.BIN", "System Volume Information", "lost+found"})
 
@@ -87,6 +89,7 @@ class AudioFile:
 
     def blocks(self, frames: int = BLOCK_FRAMES) -> Iterator[Floats]:
         """All that can be decoded; then an error if the file is damaged or holds nothing."""
+        frames = min(frames, _MOST_BLOCK_SAMPLES // self.channel_count)
         frames_read = 0
         while True:
             try:

@@ -1,0 +1,66 @@
+"""What every source delivers: unbroken takes of audio, and word of what lies between them."""
+
+import time
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from datetime import datetime
+from threading import Event
+from typing import Protocol
+
+from otolith_dsp.arrays import Floats
+
+# Short enough to add no noticeable delay, long enough that Python's cost per block is small.
+LIVE_BLOCK_S = 0.02
+
+
+@dataclass(frozen=True)
+class Take:
+    """Audio with no sample missing. `blocks` are (frames, channels), and may end in an error."""
+
+    rate_hz: float
+    channel_count: int
+    blocks: Iterable[Floats]
+    file: str | None = None
+    start_s: float = 0.0
+    start_time: datetime | None = None
+
+
+@dataclass(frozen=True)
+class Gap:
+    """Audio that was not heard. An edge is None where it is not known."""
+
+    reason: str
+    message: str
+    file: str | None = None
+    start_s: float | None = None
+    end_s: float | None = None
+
+
+@dataclass(frozen=True)
+class Status:
+    """A change in the condition of an input."""
+
+    state: str
+    message: str
+
+
+class Source(Protocol):
+    def takes(self, stop: Event) -> Iterator[Take | Gap | Status]:
+        """Runs until the audio ends or `stop` is set. Finish with a take before asking for more."""
+
+
+def paced(blocks: Iterable[Floats], rate_hz: float, speed: float, stop: Event) -> Iterator[Floats]:
+    """The same blocks at `speed` times real time, or without waiting if that is 0."""
+    due_s = time.monotonic()
+    for block in blocks:
+        if speed:
+            due_s += len(block) / rate_hz / speed
+            stop.wait(due_s - time.monotonic())
+        if stop.is_set():
+            return
+        yield block
+
+
+def paced_block_frames(rate_hz: float, speed: float, at_most: int) -> int:
+    """The size that makes paced blocks come as often as live ones."""
+    return max(1, round(min(LIVE_BLOCK_S * rate_hz * speed, at_most))) if speed else at_most

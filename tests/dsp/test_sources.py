@@ -1,0 +1,136 @@
+import os
+from threading import Event
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+import soundfile
+
+from otolith_dsp.errors import OtolithError
+from otolith_dsp.sources.devices import Device, choose_device
+from otolith_dsp.sources.files import find_audio, read_audio
+from otolith_dsp.sources.replay import Replay
+from otolith_dsp.sources.soundcard import SoundCard
+from otolith_dsp.sources.source import paced
+
+NOISE = np.random.default_rng(0).uniform(-0.5, 0.5, (70_000, 2)).astype(np.float32)
+DEVICES = [
+    Device(index, name, "ALSA", 2, 48_000.0, False)
+    for index, name in [(0, "USB Audio"), (2, "USB Audio Pro"), (3, "Scarlett 2i2")]
+]
+
+
+def test_folders_give_their_audio_once_and_in_order(tmp_path):
+    (tmp_path / "day" / ".Trashes").mkdir(parents=True)
+    for name in ["b.WAV", "._b.WAV", "b.log.xml", "day/a.flac", "day/.Trashes/old.wav"]:
+        (tmp_path / name).touch()
+    (tmp_path / "day" / "loop").symlink_to(tmp_path)
+    assert find_audio([tmp_path, tmp_path / "b.WAV"]) == [
+        tmp_path / "b.WAV",
+        tmp_path / "day" / "a.flac",
+    ]
+
+
+def test_a_missing_path_and_a_folder_without_audio_are_named(tmp_path):
+    with pytest.raises(OtolithError, match="gone: No such file"):
+        find_audio([tmp_path / "gone"])
+    with pytest.raises(OtolithError, match="no audio files"):
+        find_audio([tmp_path])
+
+
+@pytest.mark.parametrize(
+    ("suffix", "subtype"),
+    [("wav", "PCM_16"), ("wav", "FLOAT"), ("flac", "PCM_24"), ("aiff", "PCM_32")],
+)
+def test_any_depth_is_read_at_full_scale_under_any_name(suffix, subtype, tmp_path):
+    path = tmp_path / (os.fsdecode(b"bj\xf8rn") + f".{suffix}")
+    with path.open("wb") as file:
+        soundfile.write(file, NOISE, 96_000, subtype, format=suffix)
+    samples, rate_hz = read_audio(path)
+    assert (rate_hz, samples.dtype) == (96_000, np.float32)
+    np.testing.assert_allclose(samples, NOISE, atol=2**-15)
+
+
+def test_a_cut_mp3_is_not_padded_with_stale_samples(tmp_path):
+    path = tmp_path / "cut.mp3"
+    soundfile.write(path, NOISE, 48_000)
+    path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
+    assert 0.3 < len(read_audio(path)[0]) / len(NOISE) < 0.6
+
+
+def test_a_file_without_samples_is_not_taken_for_a_quiet_sea(tmp_path):
+    soundfile.write(tmp_path / "empty.wav", NOISE[:0], 48_000)
+    with pytest.raises(OtolithError, match="no samples"):
+        read_audio(tmp_path / "empty.wav")
+
+
+@pytest.mark.parametrize("speed", [0, 50, 1e308])
+def test_a_replay_gives_the_same_samples_at_any_speed(speed, tmp_path):
+    soundfile.write(tmp_path / "a.wav", NOISE, 48_000, "FLOAT")
+    takes = Replay([tmp_path / "a.wav"], speed).takes(Event())
+    np.testing.assert_array_equal(np.concatenate([b for t in takes for b in t.blocks]), NOISE)
+
+
+def test_pacing_keeps_to_a_schedule(monkeypatch):
+    monkeypatch.setattr("time.monotonic", lambda: 100.0)
+    waits_s = []
+    stop = SimpleNamespace(wait=waits_s.append, is_set=lambda: False)
+    list(paced([np.zeros(1000)] * 3, 1000, 2, stop))
+    assert waits_s == [0.5, 1.0, 1.5]
+
+
+@pytest.mark.parametrize(("wanted", "index"), [("2", 2), ("scarlett", 3), ("usb audio", 0)])
+def test_a_device_is_chosen_by_index_or_part_of_its_name(wanted, index):
+    assert choose_device(wanted, DEVICES).index == index
+
+
+def test_an_ambiguous_device_name_lists_the_candidates():
+    with pytest.raises(OtolithError, match=r"0: USB Audio \(ALSA\); 2: USB Audio Pro \(ALSA\)$"):
+        choose_device("usb", DEVICES)
+
+
+class FakeStream:
+    """A virtual card can neither overflow nor change its rate, so those need a stand-in."""
+
+    samplerate = 48_000
+
+    def __init__(self, *, callback, **options):
+        self.callback = callback
+
+    def start(self):
+        FakeStream.started = self
+
+    def close(self):
+        FakeStream.started = None
+
+    def deliver(self, value, overflow=False):
+        flags = SimpleNamespace(input_overflow=overflow)
+        self.callback(np.full((960, 2), value, np.float32), 960, None, flags)
+
+
+@pytest.fixture
+def fake_portaudio(monkeypatch):
+    module = SimpleNamespace(InputStream=FakeStream, PortAudioError=OSError)
+    monkeypatch.setattr("otolith_dsp.sources.soundcard.portaudio", lambda: module)
+
+
+def test_a_rate_or_channel_that_a_card_lacks_is_refused(fake_portaudio):
+    with pytest.raises(OtolithError, match="at 96000 Hz: it offers 48000 Hz"):
+        SoundCard(DEVICES[0], 96_000)
+    with pytest.raises(OtolithError, match="no channel 3"):
+        SoundCard(DEVICES[0], channels=[3])
+
+
+@pytest.mark.parametrize(("delivered", "kept", "flagged"), [(10, 10, True), (400, 250, False)])
+def test_an_overflow_ends_the_take_and_is_a_gap(fake_portaudio, delivered, kept, flagged):
+    card = SoundCard(DEVICES[0])
+    for number in range(delivered):
+        FakeStream.started.deliver(number)
+    items = card.takes(Event())
+    blocks = next(items).blocks
+    assert [next(blocks)[0, 0] for _ in range(kept)] == list(range(kept))
+    FakeStream.started.deliver(-1, overflow=flagged)
+    assert list(blocks) == []
+    gap, take = next(items), next(items)
+    assert (gap.reason, gap.start_s) == ("overflow", pytest.approx(kept * 0.02))
+    assert take.start_s == pytest.approx(gap.end_s) and next(take.blocks)[0, 0] == -1
