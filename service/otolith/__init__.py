@@ -1,1 +1,34 @@
 """Otolith finds and names underwater sounds."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from otolith.batch import detect
+    from otolith.detection import Detection
+    from otolith.pipeline import Pipeline
+    from otolith_dsp.errors import OtolithError
+    from otolith_models.model import Model
+    from otolith_models.training import train
+
+__all__ = ["Detection", "Model", "OtolithError", "Pipeline", "detect", "train"]
+
+# Each name loads on first use, so that no command pays for the imports of another.
+_HOMES = {
+    "Detection": "otolith.detection",
+    "Model": "otolith_models.model",
+    "OtolithError": "otolith_dsp.errors",
+    "Pipeline": "otolith.pipeline",
+    "detect": "otolith.batch",
+    "train": "otolith_models.training",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'otolith' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,73 @@
+"""The command line. Each command imports its heavy libraries itself."""
+
+import logging
+import os
+import signal
+import sys
+from typing import Annotated
+
+import typer
+
+from otolith.cli import models, recordings, simulation, stations
+from otolith.cli.output import PipeClosedError, printable
+from otolith_dsp.errors import OtolithError
+
+logger = logging.getLogger("otolith")
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for command in (
+    stations.demo,
+    stations.devices,
+    stations.serve,
+    recordings.detect,
+    models.classify,
+    models.train,
+    simulation.simulate,
+):
+    app.command()(command)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"otolith {version('otolith')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _otolith(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """Finds and names underwater sounds, live or in recordings."""
+
+
+class _OneLine(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        level = f"{record.levelname.lower()}: " if record.levelno > logging.INFO else ""
+        return level + printable(record.getMessage())
+
+
+def main() -> None:
+    handler = logging.StreamHandler()
+    handler.setFormatter(_OneLine())
+    logger.addHandler(handler)
+    logger.setLevel(logging.INFO)
+    # As an exception, so that open outputs are closed on whole lines.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        app(prog_name="otolith")
+    except OtolithError as error:
+        logger.error("%s", error)
+        sys.exit(1)
+    except PipeClosedError:
+        # The reader has all that it wants. Python's last flush needs somewhere to go.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

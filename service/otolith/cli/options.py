@@ -1,0 +1,97 @@
+"""Options that several commands share, and the checks that make a bad one wrong usage."""
+
+import logging
+import math
+import re
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from otolith.cli.output import Format
+from otolith_dsp.errors import OtolithError
+
+
+def positive(value: float | None) -> float | None:
+    if value is not None and not 0 < value < math.inf:
+        raise typer.BadParameter("must be a number above 0")
+    return value
+
+
+def not_negative(value: float | None) -> float | None:
+    if value is not None and not 0 <= value < math.inf:
+        raise typer.BadParameter("must be a number, 0 or more")
+    return value
+
+
+def _rising(band_hz: tuple[float, float] | None) -> tuple[float, float] | None:
+    if band_hz is not None and not 0 <= band_hz[0] < band_hz[1] < math.inf:
+        raise typer.BadParameter("give the low edge, then a higher one, in hertz")
+    return band_hz
+
+
+def parse_channels(text: str | None) -> list[int] | None:
+    if text is None:
+        return None
+    channels: set[int] = set()
+    for part in text.split(","):
+        match = re.fullmatch(r"\s*([1-9]\d{0,3})(?:-([1-9]\d{0,3}))?\s*", part)
+        span = range(int(match[1]), int(match[2] or match[1]) + 1) if match else None
+        if not span:
+            raise typer.BadParameter(
+                "give channel numbers from 1, such as 2 or 1,3 or 1-4", param_hint="'--channels'"
+            )
+        channels.update(span)
+    return sorted(channels)
+
+
+class Problems:
+    """Reports each input that fails, and lets the run go on."""
+
+    def __init__(self) -> None:
+        self.count = 0
+
+    def __call__(self, problem: OtolithError) -> None:
+        self.count += 1
+        logging.getLogger("otolith").error("%s", problem)
+
+    def exit(self) -> typer.Exit:
+        return typer.Exit(1 if self.count else 0)
+
+
+# readable=False leaves a locked file to Otolith, which names it and goes on to the next.
+Paths = Annotated[
+    list[Path], typer.Argument(metavar="PATH...", readable=False, help="Audio files and folders.")
+]
+ModelFile = Annotated[
+    Path | None,
+    typer.Option(metavar="FILE", readable=False, help="A trained model, not the built-in one."),
+]
+Classify = Annotated[bool, typer.Option(help="Name the sounds, or only find them.")]
+Band = Annotated[
+    tuple[float, float] | None,
+    typer.Option(metavar="LOW_HZ HIGH_HZ", callback=_rising, help="Listen in this band only."),
+]
+FalseAlarms = Annotated[
+    float,
+    typer.Option(metavar="N", callback=positive, help="Detections allowed in an hour of noise."),
+]
+Channels = Annotated[
+    str | None,
+    typer.Option(metavar="LIST", help="Which channels, such as 2 or 1,3 or 1-4.  [default: all]"),
+]
+Output = Annotated[
+    Path | None, typer.Option("--output", "-o", metavar="FILE", help="Write to this file.")
+]
+OutputFormat = Annotated[
+    Format | None,
+    typer.Option("--format", help="[default: by file name; a table on a terminal, else jsonl]"),
+]
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace an existing output.")]
+Seed = Annotated[int, typer.Option(min=0, max=2**32 - 1, help="The same seed, the same result.")]
+Speed = Annotated[
+    float,
+    typer.Option(metavar="X", callback=not_negative, help="Times real time; 0 is flat out."),
+]
+Host = Annotated[str, typer.Option(help="The address to listen on.")]
+Port = Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free port.")]

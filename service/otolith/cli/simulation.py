@@ -1,0 +1,84 @@
+"""The command that writes a simulated recording and its truth."""
+
+import logging
+from dataclasses import asdict, fields
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from otolith.cli import options
+from otolith.cli.output import Format, check_output, open_rows
+from otolith_dsp.errors import OtolithError
+
+_SUBTYPE = "PCM_24"
+_SAMPLE_BYTES = 3
+# A plain WAV header counts bytes in 32 bits.
+_MOST_WAV_BYTES = 2**32 - 1024
+
+
+def simulate(
+    output: Annotated[
+        Path,
+        typer.Option(
+            "--output", "-o", metavar="FILE", help="A .wav or .flac; FILE.truth.csv goes beside it."
+        ),
+    ],
+    duration: Annotated[
+        float, typer.Option(metavar="SECONDS", callback=options.positive, help="How long.")
+    ] = 60.0,
+    rate: Annotated[
+        int, typer.Option(metavar="HZ", min=1000, max=384_000, help="The sample rate.")
+    ] = 48_000,
+    channels: Annotated[int, typer.Option(min=1, max=8, help="How many hydrophones.")] = 1,
+    kinds: Annotated[
+        str | None, typer.Option(metavar="LIST", help="Only these sounds, with commas between.")
+    ] = None,
+    sounds_per_minute: Annotated[
+        float, typer.Option(metavar="N", callback=options.not_negative, help="On average.")
+    ] = 12.0,
+    ships: Annotated[bool, typer.Option(help="Let ships pass.")] = True,
+    seed: options.Seed = 0,
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Write a simulated sea, and a table of the sounds in it."""
+    import soundfile
+
+    from otolith_dsp.simulation import KINDS, Sea, Truth
+    from otolith_dsp.sources.files import BLOCK_FRAMES
+
+    chosen = None if kinds is None else [kind.strip().lower() for kind in kinds.split(",")]
+    if not set(chosen or ()) <= set(KINDS):
+        raise typer.BadParameter(f"choose from {', '.join(KINDS)}", param_hint="'--kinds'")
+    container = output.suffix[1:].upper()
+    if container not in ("WAV", "FLAC"):
+        raise typer.BadParameter("the name must end in .wav or .flac", param_hint="'--output'")
+    frames = max(1, round(duration * rate))
+    if container == "WAV" and frames * channels * _SAMPLE_BYTES > _MOST_WAV_BYTES:
+        container = "RF64"
+    table = output.with_suffix(".truth.csv")
+    check_output(output, overwrite)
+    check_output(table, overwrite)
+    sea = Sea(
+        seed,
+        rate_hz=rate,
+        channels=channels,
+        kinds=chosen,
+        sounds_per_minute=sounds_per_minute,
+        ships=ships,
+    )
+    count = 0
+    try:
+        with (
+            soundfile.SoundFile(output, "w", rate, channels, _SUBTYPE, format=container) as audio,
+            open_rows(table, Format.CSV, [field.name for field in fields(Truth)]) as write,
+        ):
+            for start in range(0, frames, BLOCK_FRAMES):
+                samples, truths = sea.read(min(BLOCK_FRAMES, frames - start))
+                audio.write(samples)
+                for truth in truths:
+                    write({**asdict(truth), "end_s": min(truth.end_s, frames / rate)})
+                count += len(truths)
+    except soundfile.LibsndfileError as error:
+        raise OtolithError(f"{output}: cannot be written ({error.error_string})") from error
+    logging.getLogger("otolith").info("Wrote %s, and its %d sounds to %s.", output, count, table)

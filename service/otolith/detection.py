@@ -1,0 +1,36 @@
+"""One detection, the same in every interface."""
+
+from dataclasses import dataclass, fields
+from typing import Any
+
+
+@dataclass(frozen=True, kw_only=True)
+class Detection:
+    """Where and when a sound was heard, its box, and its name. None is "not known"."""
+
+    id: int | None = None
+    stream: str | None = None
+    file: str | None = None
+    channel: int
+    start_s: float
+    end_s: float
+    time: str | None = None
+    time_source: str | None = None
+    low_hz: float
+    high_hz: float
+    peak_hz: float
+    snr_db: float
+    clipped: bool
+    click_count: int | None = None
+    click_interval_s: float | None = None
+    label: str | None = None
+    confidence: float | None = None
+    scores: dict[str, float] | None = None
+    model: str | None = None
+
+    def to_dict(self) -> dict[str, Any]:
+        """The fields as plain values that JSON can hold."""
+        return dict(vars(self))
+
+
+FIELDS = tuple(field.name for field in fields(Detection))

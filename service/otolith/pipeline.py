@@ -1,0 +1,232 @@
+"""How a sample becomes a detection: one detector for each channel, then the model."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from functools import partial
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from otolith.answers import answer_fields
+from otolith.detection import Detection
+from otolith_dsp.arrays import Floats
+from otolith_dsp.detection.detector import Detector
+from otolith_dsp.detection.event import Event
+from otolith_dsp.errors import OtolithError
+from otolith_dsp.sources.source import Take
+
+if TYPE_CHECKING:
+    from otolith_models.model import Model
+
+ModelChoice: TypeAlias = "Model | str | os.PathLike[str] | None"
+
+# Each channel has a detector's memory. More than this is mostly an array the wrong way round.
+MOST_CHANNELS = 32
+# A microsecond is less than a sample at any rate.
+_SECOND_DIGITS = 6
+
+
+class Version(NamedTuple):
+    """One version of a detection. All versions of it share a `key`, and the last is `final`."""
+
+    key: tuple[int, int]
+    final: bool
+    detection: Detection
+
+
+class Pipeline:
+    """Finds and names the sounds in one unbroken stream, however it is cut into blocks.
+
+    `model` is a Model, the path of one, or None for the built-in one. `channels` chooses among
+    the input's, counting from 1. `stream`, `file`, `start_s` and `start_time` (with a zone) say
+    where the first sample lies. With `early`, `feed_versions` also gives unfinished sounds.
+    """
+
+    def __init__(
+        self,
+        rate_hz: float,
+        *,
+        model: ModelChoice = None,
+        classify: bool = True,
+        band_hz: tuple[float, float] | None = None,
+        false_alarms_per_hour: float = 10.0,
+        channels: Sequence[int] | None = None,
+        early: bool = False,
+        stream: str | None = None,
+        file: str | None = None,
+        start_s: float = 0.0,
+        start_time: datetime | None = None,
+    ) -> None:
+        if start_time is not None and start_time.utcoffset() is None:
+            raise OtolithError("start_time needs a time zone")
+        if channels is not None and min(channels, default=0) < 1:
+            raise OtolithError(f"channels count from 1, and one is needed: got {list(channels)}")
+        self._new_detector = partial(
+            Detector,
+            rate_hz,
+            band_hz=band_hz,
+            false_alarms_per_hour=false_alarms_per_hour,
+            early=early,
+        )
+        self._chosen = sorted(set(channels)) if channels is not None else None
+        # The first is made now, so that a bad setting is refused before any audio is read.
+        self._detectors = {self._chosen[0] if self._chosen else 1: self._new_detector()}
+        self._model = load_model(model) if classify else None
+        self._stream, self._file = stream, file
+        self._start_s, self._start_time = start_s, start_time
+        self._channel_count: int | None = None
+        self._unfinished: dict[tuple[int, int], tuple[Event, dict[str, Any]]] = {}
+        self._ended = False
+
+    def feed(self, samples: ArrayLike) -> list[Detection]:
+        """Take (frames,) or (frames, channels) of any length; give the sounds now finished.
+
+        Full scale is +-1 for floats, and the type's range for integers.
+        """
+        return [version.detection for version in self.feed_versions(samples) if version.final]
+
+    def flush(self) -> list[Detection]:
+        """End the stream, and give the sounds still held back."""
+        return [version.detection for version in self.flush_versions() if version.final]
+
+    def feed_versions(self, samples: ArrayLike) -> list[Version]:
+        if self._ended:
+            raise OtolithError("this pipeline was flushed; make a new one for more audio")
+        block = _as_block(samples)
+        if not len(block):
+            return []
+        if block.shape[1] != self._channel_count:
+            self._add_detectors(block.shape[1])
+        return [
+            self._describe(channel, event)
+            for channel, detector in self._detectors.items()
+            for event in detector.feed(np.ascontiguousarray(block[:, channel - 1]))
+        ]
+
+    def flush_versions(self) -> list[Version]:
+        if self._ended:
+            return []
+        self._ended = True
+        return [
+            self._describe(channel, event)
+            for channel, detector in self._detectors.items()
+            for event in detector.flush()
+        ]
+
+    @property
+    def bad_samples(self) -> int:
+        """How many samples were NaN or infinite, and so were muted."""
+        return sum(detector.bad_samples for detector in self._detectors.values())
+
+    @property
+    def settled_s(self) -> float:
+        """No detection still to come starts before this."""
+        return self._seconds(min(detector.settled_s for detector in self._detectors.values()))
+
+    def _add_detectors(self, count: int) -> None:
+        if self._channel_count is not None:
+            raise OtolithError(f"the input changed from {self._channel_count} to {count} channels")
+        channels = self._chosen or range(1, count + 1)
+        if not 1 <= len(channels) <= MOST_CHANNELS:
+            raise OtolithError(
+                f"{len(channels)} channels; from 1 to {MOST_CHANNELS} can be processed at once,"
+                " as (frames, channels)"
+            )
+        if channels[-1] > count:
+            raise OtolithError(f"there is no channel {channels[-1]}: the input has {count}")
+        self._channel_count = count
+        self._detectors.update({channel: self._new_detector() for channel in channels[1:]})
+
+    def _seconds(self, since_start_s: float) -> float:
+        return round(self._start_s + float(since_start_s), _SECOND_DIGITS)
+
+    def _describe(self, channel: int, event: Event) -> Version:
+        key = (channel, event.number)
+        earlier, answer = self._unfinished.pop(key, (None, {}))
+        if self._model is not None and (earlier is None or earlier.sound is not event.sound):
+            answer = answer_fields(self._model.classify_sound(event.sound))
+            answer["model"] = self._model.name
+        if not event.final:
+            self._unfinished[key] = (event, answer)
+        time = None
+        if self._start_time is not None:
+            moment = self._start_time.astimezone(UTC) + timedelta(seconds=float(event.start_s))
+            time = moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
+        interval_s = event.click_interval_s
+        detection = Detection(
+            stream=self._stream,
+            file=self._file,
+            channel=channel,
+            start_s=self._seconds(event.start_s),
+            end_s=self._seconds(event.end_s),
+            time=time,
+            time_source="clock" if time else None,
+            low_hz=round(float(event.low_hz), 1),
+            high_hz=round(float(event.high_hz), 1),
+            peak_hz=round(float(event.peak_hz), 1),
+            snr_db=round(float(event.snr_db), 1),
+            clipped=bool(event.clipped),
+            click_count=event.click_count and int(event.click_count),
+            click_interval_s=interval_s and round(float(interval_s), _SECOND_DIGITS),
+            **answer,
+        )
+        return Version(key, event.final, detection)
+
+
+@dataclass(frozen=True)
+class Settings:
+    """What stays the same from one take to the next. With no `model`, sounds are not named."""
+
+    model: "Model | None"
+    band_hz: tuple[float, float] | None = None
+    false_alarms_per_hour: float = 10.0
+    channels: Sequence[int] | None = None
+
+    @property
+    def labels(self) -> list[str]:
+        """Every label that a detection can have."""
+        return sorted({*self.model.labels, "unknown"}) if self.model else []
+
+    def pipeline(self, take: Take, *, stream: str | None = None, early: bool = False) -> Pipeline:
+        return Pipeline(
+            take.rate_hz,
+            model=self.model,
+            classify=self.model is not None,
+            band_hz=self.band_hz,
+            false_alarms_per_hour=self.false_alarms_per_hour,
+            channels=self.channels,
+            early=early,
+            stream=stream,
+            file=take.file,
+            start_s=take.start_s,
+            start_time=take.start_time,
+        )
+
+
+def load_model(choice: ModelChoice) -> "Model":
+    from otolith_models.model import Model
+
+    return choice if isinstance(choice, Model) else Model(choice)
+
+
+def describe_failure(take: Take, error: OtolithError) -> str:
+    """The error's message, naming the take's file once."""
+    named = take.file is None or str(error).startswith(f"{take.file}: ")
+    return str(error) if named else f"{take.file}: {error}"
+
+
+def _as_block(samples: ArrayLike) -> Floats:
+    array = np.asarray(samples)
+    if array.ndim not in (1, 2) or array.dtype.kind not in "fiu":
+        raise OtolithError(
+            "samples must be real numbers, shaped (frames,) or (frames, channels):"
+            f" got {array.dtype} {array.shape}"
+        )
+    if array.dtype.kind != "f":
+        full_scale = 2.0 ** (8 * array.itemsize - 1)
+        array = array / full_scale - (array.dtype.kind == "u")
+    block = array.astype(np.float32, copy=False)
+    return block if block.ndim == 2 else block[:, None]

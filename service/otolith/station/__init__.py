@@ -1,0 +1,1 @@
+"""A running station: it listens to a source and keeps what it has to tell."""
