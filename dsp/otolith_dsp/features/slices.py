@@ -33,7 +33,7 @@ class Slices:
 def model_slices(samples: Floats) -> Slices:
     """`samples` is float32 of unit power."""
     correlation = np.empty((SLICES, AR_ORDER + 1))
-    _autocorrelate(samples, correlation)
+    _autocorrelate(samples, np.empty(len(samples) // SLICES + 1), correlation)
     correlation[:, 0] += FLOOR_POWER
     ar = np.empty((SLICES, AR_ORDER))
     _levinson(correlation, ar)
@@ -66,17 +66,26 @@ def cubic_fits(four_tracks: Floats) -> Floats:
 
 
 @kernel
-def _autocorrelate(samples: Floats, out: Floats) -> None:
-    """Each slice's biased autocorrelation, which always gives a stable model."""
+def _autocorrelate(samples: Floats, tapered: Floats, out: Floats) -> None:
+    """Each slice's autocorrelation under a parabolic taper, since a tone's phase at a hard edge
+    would sway the model. Lag 0 is the untapered power, so a click at an edge keeps its energy."""
     count, lags = out.shape
     for index in range(count):
-        start, end = index * len(samples) // count, (index + 1) * len(samples) // count
+        start = index * len(samples) // count
+        length = (index + 1) * len(samples) // count - start
+        energy = 0.0
+        for at in range(length):
+            sample = np.float64(samples[np.uint64(start + at)])
+            energy += sample * sample
+            tapered[at] = sample * (at + 0.5) * (length - at - 0.5)
         for lag in range(lags):
             total = 0.0
-            for offset in range(end - start - lag):
-                at = np.uint64(start + offset)
-                total += np.float64(samples[at]) * samples[at + np.uint64(lag)]
-            out[index, lag] = total / (end - start) if end > start else 0.0
+            for at in range(length - lag):
+                total += tapered[at] * tapered[np.uint64(at + lag)]
+            out[index, lag] = total
+        scale = energy / (length * out[index, 0]) if energy > 0 else 0.0
+        for lag in range(lags):
+            out[index, lag] *= scale
 
 
 @kernel

@@ -22,10 +22,8 @@ from otolith_models.training.graph import Graph
 
 _MLP_UNITS = 32
 _UNITS_PER_CLASS = 5
-_WEIGHT_DECAY = 0.03
 _MOST_ITERATIONS = 80
 _MOST_CENTRES_PER_CLASS = 16
-_RIDGE = 0.03
 # No member may rule a class out: its logarithm is taken later.
 _LEAST_SCORE = 1e-3
 
@@ -40,12 +38,16 @@ class Classifier(Protocol):
 
 @dataclass(frozen=True)
 class Problem:
-    """Features (sounds, columns), with each sound's class index and weight."""
+    """Features (sounds, columns), with each sound's class index and weight.
+
+    `penalty` is the weight decay of the perceptrons and the ridge of the RBF network.
+    """
 
     features: Floats
     classes: Integers
     weights: Floats
     class_count: int
+    penalty: float
 
     @property
     def one_hot(self) -> Floats:
@@ -128,7 +130,7 @@ def fit_rbf(problem: Problem, rng: np.random.Generator) -> RadialBasis:
     sharpness = 0.5 / max(float(np.average(second_nearest, weights=problem.weights)), 1e-3)
     bumps = np.exp(-sharpness * distances)
     weighted = bumps.T * problem.weights
-    gram = weighted @ bumps + _RIDGE * np.eye(len(centres))
+    gram = weighted @ bumps + problem.penalty * np.eye(len(centres))
     return RadialBasis(centres, sharpness, np.linalg.solve(gram, weighted @ problem.one_hot))
 
 
@@ -178,14 +180,14 @@ def _fit_perceptron(
             log_total = np.log(np.exp(logits).sum(axis=1, keepdims=True))
         loss = np.sum(weights * log_total, dtype=float)
         loss -= np.sum(weights * targets * logits, dtype=float)
-        loss += _WEIGHT_DECAY / 2 * (np.sum(w1**2, dtype=float) + np.sum(w2**2, dtype=float))
+        loss += problem.penalty / 2 * (np.sum(w1**2, dtype=float) + np.sum(w2**2, dtype=float))
         # The floor keeps denormal numbers, which are very slow, out of the products below.
         at_output = weights * (np.exp(np.maximum(logits - log_total, -30)) - targets)
         at_hidden = (at_output @ w2.T) * (1 - hidden**2)
         gradient = [
-            features.T @ at_hidden + _WEIGHT_DECAY * w1,
+            features.T @ at_hidden + problem.penalty * w1,
             at_hidden.sum(axis=0),
-            (hidden.T @ at_output) * wiring + _WEIGHT_DECAY * w2,
+            (hidden.T @ at_output) * wiring + problem.penalty * w2,
             at_output.sum(axis=0),
         ]
         return float(loss), np.concatenate([part.ravel() for part in gradient], dtype=np.float64)

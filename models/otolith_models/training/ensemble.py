@@ -62,6 +62,7 @@ class Ensemble:
         weights: Floats,
         *,
         class_count: int,
+        penalty: float,
         fusion: str,
         seed: int,
         on_member: Callable[[], None] = lambda: None,
@@ -70,7 +71,8 @@ class Ensemble:
         scalings = {name: Scaling.fit(views[name], weights) for name in views_of(recipe)}
         members = {}
         for index, member in enumerate(recipe):
-            problem = Problem(_features(member, scalings, views), classes, weights, class_count)
+            features = _features(member, scalings, views)
+            problem = Problem(features, classes, weights, class_count, penalty)
             rng = np.random.default_rng([seed, index])
             members[member] = CLASSIFIERS[member.classifier](problem, rng)
             on_member()

@@ -11,7 +11,7 @@ from otolith_dsp.arrays import Floats
 from otolith_dsp.errors import OtolithError
 from otolith_dsp.features.views import compute_views
 from otolith_dsp.sound import Sound
-from otolith_dsp.sources.files import find_audio, read_audio
+from otolith_dsp.sources.files import AUDIO_SUFFIXES, find_audio, read_audio
 from otolith_models.clips import Clip, cut_clip
 
 # A clip is judged by its events or as a whole, and a new one like it may fall the other way.
@@ -24,6 +24,7 @@ class Example:
     """One clip. Each view has a row for each of its sounds.
 
     `learning` weighs the sounds in training and `judging` in the clip's answer; each sums to 1.
+    `weight` is the clip's own, against the others of its label.
     Validation never puts one `group` on both sides of a split.
     """
 
@@ -32,6 +33,7 @@ class Example:
     views: dict[str, Floats]
     learning: Floats
     judging: Floats
+    weight: float = 1.0
 
     @classmethod
     def from_sounds(
@@ -68,7 +70,7 @@ def read_class_folders(
             clip = cut_clip(samples, rate_hz)
         except OtolithError as error:
             named = str(file) in str(error)
-            problems.append(f"Skipped: {error}" if named else f"Skipped {file}: {error}")
+            problems.append(f"Skipped {error}" if named else f"Skipped {file}: {error}")
             continue
         # Named by content, so that copies of one file stay on one side of a split.
         group = hashlib.sha256(np.ascontiguousarray(samples).data).hexdigest()
@@ -85,15 +87,12 @@ def _labelled_files(folder: Path) -> tuple[list[tuple[str, Path]], list[str]]:
             f"Cannot read the class folders in {folder}: {error.strerror}."
         ) from error
     files, problems = [], []
-    for entry in filter(Path.is_dir, entries):
-        try:
-            found = find_audio([entry])
-        except OtolithError as error:
-            problems.append(f"Skipped the label {entry.name!r}: {error}")
-            continue
-        if not found:
-            problems.append(f"Skipped the label {entry.name!r}: {entry} has no audio files.")
-        files += [(entry.name, file) for file in found]
+    for entry in entries:
+        if entry.is_dir():
+            found = find_audio([entry], lambda problem: problems.append(f"Skipped {problem}"))
+            files += [(entry.name, file) for file in found]
+        elif entry.suffix.lower() in AUDIO_SUFFIXES:
+            problems.append(f"Skipped {entry}: it is in no class folder, so it has no label")
     return files, problems
 
 

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import count
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.optimize import minimize_scalar
@@ -18,6 +18,8 @@ from otolith_models.training.examples import Example
 from otolith_models.training.recipes import Recipe, views_of
 
 _FOLDS = 4
+# From a few clean clips a class to many noisy ones. The best on held-out clips is used.
+_PENALTIES = (0.03, 0.2, 1.2)
 _SHARPENING_RANGE = (0.25, 4.0)
 # An answer must be more likely right than wrong and, between two classes, better than a toss.
 _LEAST_CONFIDENCE = 0.5
@@ -36,6 +38,13 @@ class Fitted:
         return self.ensemble.to_onnx(self.description.to_metadata())
 
 
+class _Trial(NamedTuple):
+    penalty: float
+    fused: Sequence[tuple[Example, Floats]]
+    sharpening: float
+    log_loss: float
+
+
 def fit(
     examples: Sequence[Example],
     recipe: Recipe,
@@ -43,34 +52,44 @@ def fit(
     grouped_by: str,
     fusion: str = "entropy",
     seed: int = 0,
+    penalties: Sequence[float] = _PENALTIES,
     on_step: Callable[[int, int], None] = lambda done, total: None,
 ) -> Fitted:
     """Cross-validates by group, calibrates on the held-out scores, then fits on everything."""
     labels = sorted({example.label for example in examples})
     folds = deal_folds(examples, seed)
-    steps = count(1)
+    steps, step_count = count(1), (len(folds) * len(penalties) + 1) * len(recipe)
 
-    def fit_on(chosen: Sequence[Example]) -> Ensemble:
+    def fit_on(chosen: Sequence[Example], penalty: float) -> Ensemble:
         return Ensemble.fit(
             recipe,
             {name: np.concatenate([e.views[name] for e in chosen]) for name in views_of(recipe)},
             np.concatenate([np.full(len(e.learning), labels.index(e.label)) for e in chosen]),
             np.concatenate([e.learning * w for e, w in zip(chosen, _balance(chosen), strict=True)]),
             class_count=len(labels),
+            penalty=penalty,
             fusion=fusion,
             seed=seed,
-            on_member=lambda: on_step(next(steps), (len(folds) + 1) * len(recipe)),
+            on_member=lambda: on_step(next(steps), step_count),
         )
 
-    fused = []
+    def cross_validate(penalty: float) -> _Trial:
+        fused = []
+        for groups in folds:
+            ensemble = fit_on([e for e in examples if e.group not in groups], penalty)
+            fused += [(e, ensemble.fused(e.views)) for e in examples if e.group in groups]
+        return _Trial(penalty, fused, *_calibrate(fused, labels))
+
     # Sums split among threads round differently, and one seed must give one model.
     with threadpool_limits(1):
-        for groups in folds:
-            ensemble = fit_on([e for e in examples if e.group not in groups])
-            fused += [(e, ensemble.fused(e.views)) for e in examples if e.group in groups]
-        sharpening = _best_sharpening(fused, labels)
-        ensemble = replace(fit_on(examples), sharpening=sharpening)
-    held_out = [(e, e.judging @ calibrated(scores, sharpening)) for e, scores in fused]
+        best = cross_validate(penalties[0])
+        for trial in map(cross_validate, penalties[1:]):
+            if trial.log_loss >= best.log_loss:
+                break
+            best = trial
+        steps = count(step_count - len(recipe) + 1)
+        ensemble = replace(fit_on(examples, best.penalty), sharpening=best.sharpening)
+    held_out = [(e, e.judging @ calibrated(scores, best.sharpening)) for e, scores in best.fused]
     split = (
         f"{len(folds)} folds, split by {grouped_by}"
         if folds
@@ -82,7 +101,7 @@ def fit(
         members=[list(member) for member in recipe],
         fusion=fusion,
         least_confidence=max(_LEAST_CONFIDENCE, 1 / len(labels) + _LEAST_LEAD_OVER_CHANCE),
-        validation={"split": split, **tally(held_out, labels)},
+        validation={"split": split, "penalty": best.penalty, **tally(held_out, labels)},
     )
     return Fitted(ensemble, description, held_out)
 
@@ -115,13 +134,16 @@ def tally(held_out: Sequence[tuple[Example, Floats]], labels: Sequence[str]) -> 
 
 def _balance(examples: Sequence[Example]) -> Floats:
     """A weight for each clip, such that every label counts the same and the mean is 1."""
-    clips = Counter(example.label for example in examples)
-    return np.array([len(examples) / (len(clips) * clips[e.label]) for e in examples])
+    totals: dict[str, float] = defaultdict(float)
+    for example in examples:
+        totals[example.label] += example.weight
+    return np.array([e.weight / totals[e.label] for e in examples]) * len(examples) / len(totals)
 
 
-def _best_sharpening(fused: Sequence[tuple[Example, Floats]], labels: list[str]) -> float:
+def _calibrate(fused: Sequence[tuple[Example, Floats]], labels: list[str]) -> tuple[float, float]:
+    """The sharpening that gives held-out scores their least log loss, and that loss."""
     if not fused:
-        return 1.0
+        return 1.0, 0.0
     examples = [example for example, _ in fused]
     scores = np.concatenate([rows for _, rows in fused])
     classes = np.concatenate([np.full(len(e.judging), labels.index(e.label)) for e in examples])
@@ -136,4 +158,5 @@ def _best_sharpening(fused: Sequence[tuple[Example, Floats]], labels: list[str])
     def log_loss(sharpening: float) -> float:
         return -float(weights @ np.sum(targets * np.log(calibrated(scores, sharpening)), axis=1))
 
-    return float(np.float32(minimize_scalar(log_loss, bounds=_SHARPENING_RANGE).x))
+    best = minimize_scalar(log_loss, bounds=_SHARPENING_RANGE)
+    return float(np.float32(best.x)), float(best.fun)
