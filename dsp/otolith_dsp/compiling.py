@@ -38,8 +38,8 @@ def kernel(function: Function) -> Function:
 
 
 def helper(function: Function) -> Function:
-    """Compile for calls from kernels only, which takes half the time and allows no allocation."""
-    compiler = numba.njit(no_cpython_wrapper=True, _nrt=False, **_OPTIONS)
+    """Compile for calls from kernels only, which saves compiling a wrapper for Python."""
+    compiler = numba.njit(no_cpython_wrapper=True, **_OPTIONS)
     return cast(Function, compiler(function))
 
 

@@ -1,0 +1,196 @@
+"""Joins parts into events, and decides when an event is announced and when it is final."""
+
+import numpy as np
+
+from otolith_dsp.arrays import Record, Records
+from otolith_dsp.compiling import helper
+from otolith_dsp.detection.kinship import are_one_sound, bands_touch, is_impulsive
+from otolith_dsp.detection.parts import absorb, begin_hit, disown, join_events, keep_hit, set_band
+from otolith_dsp.detection.plan import SETTLE_S
+from otolith_dsp.detection.state import (
+    FINAL_DUE,
+    FIRST_DUE,
+    FREE,
+    ISLAND,
+    KEPT_MUTES,
+    LIVE,
+    MAX_TILE_FRAMES,
+    PAST,
+    PATCH,
+    TENTATIVE,
+)
+
+# The levels down to 1 kHz have all seen a sound this long after it ended.
+_CATCH_UP_S = 0.12
+# A part this long is compared with others although it goes on, and then its event is announced.
+_FORMED_S = 1.5
+_ANNOUNCE_S = 2.5
+# Clicks this far apart are a train, like a sperm whale's. Lower impulses must be closer, so
+# that a fish's knocks join but pile strikes and airgun shots do not.
+_CLICK_GAP_S = 1.3
+_KNOCK_GAP_S = 0.35
+_LOWEST_CLICK_HZ = 1_500.0
+# A stretch no longer than this, with this much digital silence either side, is itself a sound.
+_LONGEST_ISLAND_S = 3.0
+_ISLAND_SHORE_S = 0.2
+
+
+@helper
+def find_islands(stream: Record, level: Record, parts: Records) -> None:
+    """Report sounds in digital silence, where there is no noise to compare them with."""
+    shore = _ISLAND_SHORE_S * stream.rate_hz
+    while stream.mutes_checked < stream.mute_count:
+        before = stream.mutes[(stream.mutes_checked - 1) % KEPT_MUTES]
+        after = stream.mutes[stream.mutes_checked % KEPT_MUTES]
+        if after[0] + 2 * shore > stream.now:
+            return
+        has_shores = min(before[1] - before[0], after[1] - after[0]) >= shore
+        if has_shores and after[0] - before[1] <= _LONGEST_ISLAND_S * stream.rate_hz:
+            hit = begin_hit(parts, level, ISLAND, before[1], after[0])
+            set_band(hit, 0.0, stream.rate_hz / 2)
+            hit.energy = hit.peak = 1e30
+            keep_hit(stream, parts)
+        stream.mutes_checked += 1
+
+
+@helper
+def _has_ended(stream: Record, levels: Records, part: Record) -> bool:
+    caught_up = stream.now - part.end >= _CATCH_UP_S * stream.rate_hz
+    return bool(caught_up and levels[part.level].searched > part.end)
+
+
+@helper
+def _is_formed(stream: Record, levels: Records, part: Record) -> bool:
+    return _has_ended(stream, levels, part) or part.end - part.start > _FORMED_S * stream.rate_hz
+
+
+@helper
+def _train_gap_s(stream: Record, parts: Records, event: int) -> float:
+    """How long an event may wait for its next pulse, by what most of its energy is."""
+    total = impulses = clicks = 0.0
+    for row in range(1, stream.part_count):
+        part = parts[row]
+        if part.state >= LIVE and part.event == event:
+            total += part.energy
+            if is_impulsive(part) or part.in_train:
+                impulses += part.energy
+                clicks += part.energy * (part.centre_hz > _LOWEST_CLICK_HZ)
+    return _CLICK_GAP_S if 2 * clicks > total else _KNOCK_GAP_S if 2 * impulses > total else -1.0
+
+
+@helper
+def _find_kin(stream: Record, levels: Records, parts: Records, part: Record) -> None:
+    for row in range(1, stream.part_count):
+        other = parts[row]
+        if other.state == LIVE and other.event != part.event:
+            formed = _is_formed(stream, levels, other)
+            if (formed or not is_impulsive(other)) and are_one_sound(
+                part, other, formed, stream.rate_hz
+            ):
+                join_events(stream, parts, part, other)
+
+
+@helper
+def _find_train(stream: Record, parts: Records, part: Record) -> None:
+    allowed_s = _train_gap_s(stream, parts, part.event)
+    for row in range(1, stream.part_count):
+        other = parts[row]
+        if other.state != LIVE or other.event == part.event or other.start > part.start:
+            continue
+        gap_s = (part.start - other.end) / stream.rate_hz
+        alike = 0 <= gap_s <= allowed_s and is_impulsive(other) and bands_touch(part, other)
+        if (
+            alike
+            and gap_s <= _train_gap_s(stream, parts, other.event)
+            and join_events(stream, parts, part, other)
+        ):
+            part.in_train = other.in_train = True
+
+
+@helper
+def _retire(stream: Record, levels: Records, parts: Records, row: int) -> None:
+    """Fold a part that nothing more can touch into its event's past, so that trains stay small."""
+    part = parts[row]
+    disown(levels[part.level], row, np.int64(0))
+    if part.state == TENTATIVE:
+        part.state = FREE
+        return
+    part.state = PAST
+    for other_row in range(1, stream.part_count):
+        other = parts[other_row]
+        alike = (
+            other.level == part.level
+            and other.kind == part.kind
+            and other.in_train == part.in_train
+        )
+        if other.state == PAST and other_row != row and other.event == part.event and alike:
+            absorb(other, part)
+            return
+
+
+@helper
+def _what_is_due(stream: Record, levels: Records, parts: Records, first_row: int) -> bool:
+    """Mark an event that must be reported now. Does nothing unless given its first part."""
+    event, announced = parts[first_row].event, parts[first_row].announced
+    start, end, heard_end, ended = parts[first_row].start, -stream.grid, -stream.grid, True
+    for row in range(1, stream.part_count):
+        part = parts[row]
+        if part.state >= LIVE and part.event == event:
+            if row < first_row:
+                return False
+            start, end, heard_end = (
+                min(start, part.start),
+                max(end, part.held_end),
+                max(heard_end, part.end),
+            )
+            ended &= _has_ended(stream, levels, part)
+    # An endless event is split on the grid, and not by its own age, so that where it is split
+    # does not depend on when the run began.
+    is_overlong = (
+        stream.now % stream.grid == 0
+        and heard_end - start > stream.grid - _FORMED_S * stream.rate_hz
+    )
+    if is_overlong or stream.now - end > SETTLE_S * stream.rate_hz:
+        due = FINAL_DUE
+    elif not announced and (ended or end - start > _ANNOUNCE_S * stream.rate_hz):
+        due = FIRST_DUE
+    else:
+        return False
+    for row in range(first_row, stream.part_count):
+        part = parts[row]
+        if part.state >= LIVE and part.event == event:
+            part.due, part.announced = due, True
+            if due == FINAL_DUE:
+                disown(levels[part.level], row, np.int64(0))
+    return True
+
+
+@helper
+def group_parts(stream: Record, levels: Records, parts: Records) -> bool:
+    """One tick's work on the table. True if some event is due."""
+    for row in range(1, stream.part_count):
+        part = parts[row]
+        if part.state == LIVE and part.changed and _is_formed(stream, levels, part):
+            part.changed = False
+            _find_kin(stream, levels, parts, part)
+            if is_impulsive(part):
+                if part.kind == PATCH:
+                    part.count = 1
+                _find_train(stream, parts, part)
+    is_due = False
+    for row in range(1, stream.part_count):
+        part = parts[row]
+        if part.state == TENTATIVE:
+            if levels[part.level].searched - part.end > MAX_TILE_FRAMES * part.hop // 2:
+                _retire(stream, levels, parts, row)
+        elif (
+            part.state == LIVE
+            and not part.due
+            and stream.now - part.held_end > (SETTLE_S + 1) * stream.rate_hz
+        ):
+            _retire(stream, levels, parts, row)
+        if part.state >= LIVE:
+            is_due |= _what_is_due(stream, levels, parts, row)
+    while stream.part_count > 1 and parts[stream.part_count - 1].state == FREE:
+        stream.part_count -= 1
+    return is_due

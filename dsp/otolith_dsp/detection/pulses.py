@@ -1,0 +1,169 @@
+"""Finds clicks and snaps in the whitened waveform, and takes them out of the spectra.
+
+With the pulses gone, a whistle is heard against the floor between the snaps of a shrimp bed.
+"""
+
+import numpy as np
+
+from otolith_dsp.arrays import Floats, Record, Records
+from otolith_dsp.compiling import helper
+from otolith_dsp.detection.parts import absorb, begin_hit, keep_hit, set_band
+from otolith_dsp.detection.state import GRAIN, PULSES
+from otolith_dsp.detection.whitening import gain_of, tracked_spectrum, transform
+
+_CLEAR, _REMOVED, _REPORTED = 0, 1, 2
+_SURROUND_GROUPS = 16
+# The surround of Gaussian noise stays between these, and then thresholds are left alone.
+_QUIET_SURROUND, _LOUD_SURROUND = 0.6, 1.5
+# Pulses closer than this are one run.
+_RUN_GAP_S = 0.1
+# Of two pulses this close and this different in energy, the weaker is an echo and is not counted.
+_ECHO_S = 0.03
+_ECHO_RATIO = 4.0
+# What removal leaves of a pulse's power, at most.
+_RESIDUE = np.float32(0.02)
+
+
+@helper
+def _typical_energy(grains: Floats, groups: Floats) -> float:
+    """The median grain energy, which a pulse shorter than half a hop cannot move."""
+    size = max(1, len(grains) // _SURROUND_GROUPS)
+    count = len(grains) // size
+    for group in range(count):
+        groups[group] = 0
+        for index in range(group * size, (group + 1) * size):
+            groups[group] += grains[index]
+    median = np.float32(0)
+    for group in range(count):
+        below = np.int32(0)
+        for other in range(count):
+            below += np.int32(groups[other] < groups[group])
+        median = max(median, groups[group] if 2 * below < count else np.float32(0))
+    return float(median / size)
+
+
+@helper
+def _take_in_hop(stream: Record, level: Record) -> None:
+    count = level.hop // GRAIN
+    current, ahead = level.grains[:count], level.grains[count : 2 * count]
+    newest, marks = level.whitened[2 * level.hop :], level.grain_marks[:]
+    for grain in range(count):
+        current[grain] = ahead[grain]
+        marks[grain] = marks[grain + count]
+        marks[grain + count], marks[grain + 2 * count] = marks[grain + 2 * count], _CLEAR
+    for grain in range(count):
+        total = np.float32(0)
+        for index in range(GRAIN):
+            total += newest[np.uint64(grain * GRAIN + index)] ** 2
+        ahead[grain] = total * level.grain_scale
+    level.surround[0], level.surround[1] = level.surround[1], level.surround[2]
+    level.surround[2] = _typical_energy(ahead, stream.scratch[0])
+
+
+@helper
+def _mark(level: Record, tile: Record, removal_floor: float, report_floor: float) -> None:
+    """Mark the tiles that start in the middle hop and stand out. Marked grains count as noise."""
+    count = level.hop // GRAIN
+    grains, marks = level.grains[:], level.grain_marks[count:]
+    total = 0.0
+    for grain in range(count + tile.width - 1):
+        total += removal_floor if marks[grain] else grains[grain]
+        first = grain - tile.width + 1
+        if first < 0:
+            continue
+        if total > tile.threshold * removal_floor:
+            mark = _REPORTED if total > tile.threshold * report_floor else _REMOVED
+            for inside in range(first, grain + 1):
+                marks[inside] = max(marks[inside], mark)
+            total = removal_floor * tile.width
+        total -= removal_floor if marks[first] else grains[first]
+
+
+@helper
+def _add_pulse(stream: Record, level: Record, parts: Records, hit: Record) -> None:
+    run = parts[level.open_run]
+    if not level.open_run or hit.start - run.end > _RUN_GAP_S * stream.rate_hz:
+        level.open_run = keep_hit(stream, parts)
+        return
+    ratio = hit.energy / run.last_pulse_energy
+    touching = hit.start - run.end <= GRAIN * level.step
+    near = hit.start - run.last_pulse <= _ECHO_S * stream.rate_hz
+    if touching or (near and not 1 / _ECHO_RATIO < ratio < _ECHO_RATIO):
+        hit.count = 0
+    if hit.count or ratio > 1:
+        run.last_pulse_energy = hit.energy
+    else:
+        hit.last_pulse = run.last_pulse
+    absorb(run, hit)
+
+
+@helper
+def find_pulses(stream: Record, level: Record, tiles: Records) -> bool:
+    """Mark the pulses of the middle hop. True if the frame that ends with it holds any."""
+    _take_in_hop(stream, level)
+    # A sound that fills a hop is no pulse, and neither is its onset: it raises the threshold.
+    surround = max(level.surround[0], level.surround[1], level.surround[2])
+    report_floor = max(1.0, surround / _LOUD_SURROUND)
+    # Among shrimp the floor is well under the mean. Removal follows it down; reporting does not.
+    removal_floor = min(report_floor, surround / _QUIET_SURROUND)
+    for index in range(level.pulse_tile_count):
+        _mark(level, tiles[index], removal_floor, report_floor)
+    marked = 0
+    for grain in range(2 * level.hop // GRAIN):
+        marked += level.grain_marks[grain]
+    return marked > 0
+
+
+@helper
+def remove_pulses(stream: Record, level: Record, frame: int, residue: Floats) -> None:
+    """Subtract the marked grains from a frame's spectrum, and say what may be left of them."""
+    removed = stream.frames[-1]
+    for index in range(2 * level.hop):
+        marked = level.grain_marks[index // GRAIN] != _CLEAR
+        removed[index] = level.whitened[index] * level.window[index] * np.float32(marked)
+    transform(stream, level, len(stream.frames) - 1, len(stream.frames))
+    first, last = level.first_tracked, level.last_tracked
+    spectrum, pulses = tracked_spectrum(level, frame), stream.bins[-1][first:last]
+    gain = gain_of(level, frame)[first:last]
+    for index in range(len(spectrum)):
+        inverse = np.float32(1) / gain[index] if gain[index] else np.float32(0)
+        real, imaginary = pulses[index].real * inverse, pulses[index].imag * inverse
+        spectrum[index] -= complex(real, imaginary)
+        residue[index] = _RESIDUE * (real * real + imaginary * imaginary)
+
+
+@helper
+def _removed_band(stream: Record, level: Record) -> tuple[float, float]:
+    """The flat band with the centre and the spread of what was just removed."""
+    pulses = stream.bins[-1][level.low_bin : level.high_bin]
+    total, first, second = 1e-30, 0.0, 0.0
+    for index in range(len(pulses)):
+        power = pulses[index].real ** 2 + pulses[index].imag ** 2
+        total, first, second = total + power, first + power * index, second + power * index * index
+    centre = first / total
+    half_width = np.sqrt(3 * max(second / total - centre**2, 1.0))
+    low, high = max(centre - half_width, -0.5), min(centre + half_width, len(pulses) - 0.5)
+    return (level.low_bin + low) * level.bin_hz, (level.low_bin + high) * level.bin_hz
+
+
+@helper
+def report_pulses(stream: Record, level: Record, parts: Records, frame: int) -> None:
+    """Add each stretch of reported grains in the middle hop to the level's run."""
+    count = level.hop // GRAIN
+    marks = level.grain_marks[count:]
+    low_hz, high_hz = _removed_band(stream, level)
+    first, energy = -1, 0.0
+    for grain in range(count + 1):
+        if grain < count and marks[grain] == _REPORTED:
+            first = grain if first < 0 else first
+            energy += (level.grains[grain] - 1) * level.grain_worth
+        elif first >= 0:
+            start = (frame * level.hop + first * GRAIN) * level.step
+            hit = begin_hit(
+                parts, level, PULSES, start, start + (grain - first) * GRAIN * level.step
+            )
+            set_band(hit, low_hz, high_hz)
+            hit.energy = hit.peak = hit.last_pulse_energy = max(energy, 1.0)
+            hit.count = 1
+            _add_pulse(stream, level, parts, hit)
+            first, energy = -1, 0.0

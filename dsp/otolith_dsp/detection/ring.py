@@ -1,0 +1,92 @@
+"""The ring buffer: a pyramid of levels, each a quarter of the rate of the one above."""
+
+import numpy as np
+
+from otolith_dsp.arrays import Floats, Record, Records
+from otolith_dsp.compiling import helper, kernel
+
+DECIMATION = 4
+# The top of the band that survives decimation, as a fraction of the new rate.
+PASSBAND = 0.4
+# A ring's first samples are repeated after its end, so any stretch this long is contiguous.
+MIRROR = 4096
+# A Kaiser low-pass this long keeps aliases 100 dB down.
+FILTER_REACH = 64
+_LOW_PASS = np.sinc(np.arange(-FILTER_REACH, FILTER_REACH) / DECIMATION)
+_LOW_PASS *= np.kaiser(2 * FILTER_REACH + 1, 10.0)[:-1]
+_TAPS = (_LOW_PASS / _LOW_PASS.sum()).astype(np.float32)
+# How far a sample's influence spreads through all the filters above a level, in its samples.
+PYRAMID_REACH = FILTER_REACH // (DECIMATION - 1) + 1
+
+
+@helper
+def stretch(ring: Floats, level: Record, start: int, count: int) -> Floats:
+    """A view of at most MIRROR samples."""
+    first = level.ring_offset + (start & (level.ring_size - 1))
+    return ring[first : first + count]
+
+
+@helper
+def room(ring: Floats, level: Record, start: int, count: int) -> Floats:
+    """Where to write from `start`: `count` samples, or fewer at the ring's end."""
+    return stretch(
+        ring, level, start, min(count, level.ring_size - (start & (level.ring_size - 1)))
+    )
+
+
+@helper
+def mirror(ring: Floats, level: Record, start: int, count: int) -> None:
+    """Call after writing into `room`."""
+    first = level.ring_offset + (start & (level.ring_size - 1))
+    for at in range(first, min(first + count, level.ring_offset + MIRROR)):
+        ring[at + level.ring_size] = ring[at]
+
+
+@helper
+def _decimate(ring: Floats, above: Record, level: Record, end: int) -> None:
+    while level.written < end:
+        out = room(ring, level, level.written, min(end - level.written, 512))
+        first = level.written * DECIMATION - FILTER_REACH
+        source = stretch(ring, above, first, len(out) * DECIMATION + len(_TAPS))
+        for index in range(len(out)):
+            total = np.float32(0)
+            for tap in range(len(_TAPS)):
+                total += _TAPS[tap] * source[np.uint64(index * DECIMATION + tap)]
+            out[index] = total
+        mirror(ring, level, level.written, len(out))
+        level.written += len(out)
+
+
+@helper
+def reach(level: Record, above_reach: int) -> int:
+    """How many of a level's samples follow from the first `above_reach` of the level above."""
+    return max(0, (above_reach - FILTER_REACH) // DECIMATION + 1) if level.index else above_reach
+
+
+@kernel
+def fill_level(ring: Floats, levels: Records, index: int, end: int) -> None:
+    """Low-pass and decimate the level above, with no delay, until this one has `end` samples."""
+    _decimate(ring, levels[index - 1], levels[index], end)
+
+
+def _positions(level: Record, start: int, end: int) -> list[slice]:
+    offset, size = int(level["ring_offset"]), int(level["ring_size"])
+    first = start % size
+    wrapped = max(0, first + end - start - size)
+    return [
+        slice(offset + first, offset + min(size, first + end - start)),
+        slice(offset, offset + wrapped),
+    ]
+
+
+def read(ring: Floats, level: Record, start: int, end: int) -> Floats:
+    """A copy of any stretch that the ring still holds."""
+    return np.concatenate([ring[piece] for piece in _positions(level, start, end)])
+
+
+def overwrite(ring: Floats, level: Record, start: int, samples: Floats) -> None:
+    """Put samples anywhere, without moving the level's write position."""
+    head, tail = _positions(level, start, start + len(samples))
+    ring[head], ring[tail] = np.split(samples, [head.stop - head.start])
+    offset, size = int(level["ring_offset"]), int(level["ring_size"])
+    ring[offset + size : offset + size + MIRROR] = ring[offset : offset + MIRROR]

@@ -1,0 +1,170 @@
+"""The compiled path of a sample: ring, whitening, pulses, tiles, and parts joined into events."""
+
+import numpy as np
+
+from otolith_dsp.arrays import Floats, Record, Records
+from otolith_dsp.compiling import helper, kernel
+from otolith_dsp.detection import grouping, noise, pulses, whitening
+from otolith_dsp.detection.holding import hold_long_parts
+from otolith_dsp.detection.intake import take_in
+from otolith_dsp.detection.ring import fill_level, reach
+from otolith_dsp.detection.state import (
+    CELL_MARGIN,
+    FLOOR,
+    KEPT_NOISE_BLOCKS,
+    MAX_FRAMES_PER_TICK,
+    MAX_TILE_FRAMES,
+    TOTAL,
+)
+from otolith_dsp.detection.tiles import search_frame
+
+# A frame's pulses are known once the two frames after it have been whitened.
+_PULSE_DELAY_FRAMES = 2
+
+
+@helper
+def _renew_total(
+    stream: Record, level: Record, tracker: Record, tiles: Records, block: int
+) -> None:
+    noise.estimate(stream, level, tracker, block)
+    whitening.design_filter(level, tracker, (block + 1) * level.block_frames)
+    for index in range(level.pulse_tile_count):
+        noise.allow_for_error(tiles[index], tracker)
+
+
+@helper
+def _renew_floor(
+    stream: Record, level: Record, tracker: Record, tiles: Records, block: int
+) -> None:
+    noise.estimate(stream, level, tracker, block)
+    kept = level.floors[(block + 1) % KEPT_NOISE_BLOCKS]
+    for index in range(level.first_tracked, level.last_tracked):
+        kept[index] = tracker.noise[index]
+    for index in range(level.tile_count):
+        noise.allow_for_error(tiles[index], tracker)
+
+
+@helper
+def _learn_frame(stream: Record, level: Record, tracker: Record, frame: int) -> bool:
+    """Leaves the frame's power in the first scratch row. True if it completed a block."""
+    whitening.power_of(whitening.tracked_spectrum(level, frame), stream.scratch[0])
+    typical = whitening.frame_is_typical(stream, level, frame)
+    return noise.learn(level, tracker, frame, stream.scratch[0], typical)
+
+
+@helper
+def _search(
+    stream: Record,
+    level: Record,
+    floor: Record,
+    tiles: Records,
+    parts: Records,
+    frame: int,
+    has_pulses: bool,
+) -> None:
+    """Take the pulses out of a frame, divide it by the floor, and test its tiles."""
+    skipped = level.low_bin - level.first_tracked
+    power, residue = stream.scratch[0][skipped:], stream.scratch[2][skipped:]
+    if has_pulses:
+        pulses.remove_pulses(stream, level, frame, stream.scratch[2])
+        pulses.report_pulses(stream, level, parts, frame)
+    ends_block = _learn_frame(stream, level, floor, frame)
+    background = floor.noise[level.low_bin : level.high_bin]
+    cells = level.cells[frame % MAX_TILE_FRAMES][CELL_MARGIN:]
+    for index in range(len(background)):
+        cells[index] = power[index] / (
+            background[index] + (residue[index] if has_pulses else np.float32(0))
+        )
+    search_frame(stream, level, tiles, parts, frame)
+    level.searched = frame * level.hop * level.step
+    if ends_block:
+        hold_long_parts(stream, level, floor, parts, frame // level.block_frames)
+        _renew_floor(stream, level, floor, tiles, frame // level.block_frames)
+
+
+@helper
+def _run_frames(
+    stream: Record,
+    level: Record,
+    ring: Floats,
+    trackers: Records,
+    tiles: Records,
+    pulse_tiles: Records,
+    parts: Records,
+    count: int,
+) -> None:
+    if level.next_frame == 0 and not stream.learning:
+        _renew_total(stream, level, trackers[TOTAL], pulse_tiles, np.int64(-1))
+        _renew_floor(stream, level, trackers[FLOOR], tiles, np.int64(-1))
+    whitening.analyse(stream, level, ring, count)
+    first, level.next_frame = level.next_frame, level.next_frame + count
+    if stream.learning:
+        for frame in range(first, first + count):
+            _learn_frame(stream, level, trackers[TOTAL], frame)
+        return
+    if level.pulse_tile_count:
+        for frame in range(first, first + count):
+            whitening.whiten(level, frame, stream.bins[frame - first])
+            if _learn_frame(stream, level, trackers[TOTAL], frame):
+                _renew_total(
+                    stream, level, trackers[TOTAL], pulse_tiles, frame // level.block_frames
+                )
+        whitening.synthesise(stream, level, count)
+    for frame in range(first, first + count):
+        has_pulses, delay = False, 0
+        if level.pulse_tile_count:
+            whitening.overlap_add(level, stream.frames[frame - first])
+            has_pulses, delay = pulses.find_pulses(stream, level, pulse_tiles), _PULSE_DELAY_FRAMES
+        if frame >= delay:
+            _search(stream, level, trackers[FLOOR], tiles, parts, frame - delay, has_pulses)
+
+
+@kernel
+def advance(
+    streams: Records,
+    levels: Records,
+    ring: Floats,
+    trackers: Records,
+    tiles: Records,
+    pulse_tiles: Records,
+    parts: Records,
+    samples: Floats,
+    until: int,
+) -> tuple[int, bool]:
+    """Run whole ticks until an event is due, the samples are used up, or `until` is reached.
+
+    Returns how many samples were taken, and whether an event is due.
+    """
+    stream, top = streams[0], levels[0]
+    taken = 0
+    while stream.now + stream.tick <= until:
+        needed = stream.now + stream.tick + stream.look_ahead
+        taken += take_in(streams, levels, ring, samples[taken:], needed)
+        if top.written < min(needed, top.length):
+            break
+        stream.now += stream.tick
+        available = stream.now
+        for index in range(len(levels)):
+            level = levels[index]
+            available = reach(level, available)
+            if index:
+                fill_level(ring, levels, index, min(available, level.length))
+            # Frames past the stream's end bring the last real ones through, and end their block.
+            last = min(available // level.hop, level.length // level.hop + level.block_frames + 4)
+            while level.tile_count and level.next_frame < last:
+                count = min(last - level.next_frame, MAX_FRAMES_PER_TICK)
+                _run_frames(
+                    stream,
+                    level,
+                    ring,
+                    trackers[index],
+                    tiles[index],
+                    pulse_tiles[index],
+                    parts,
+                    count,
+                )
+        if not stream.learning:
+            grouping.find_islands(stream, top, parts)
+            if grouping.group_parts(stream, levels, parts):
+                return taken, True
+    return taken, False

@@ -1,0 +1,124 @@
+"""Cuts a level into half-overlapping spectra, and turns them back into a whitened waveform."""
+
+import numpy as np
+from rocket_fft import c2r, r2c
+
+from otolith_dsp.arrays import Complexes, Floats, Record
+from otolith_dsp.compiling import helper
+from otolith_dsp.detection.intake import is_muted
+from otolith_dsp.detection.ring import stretch
+from otolith_dsp.detection.state import KEPT_SPECTRA
+
+
+def frame_window(size: int) -> Floats:
+    """The Vorbis window: its squares overlap to one, and its leakage falls 18 dB an octave."""
+    return np.asarray(np.sin(np.pi / 2 * np.sin(np.pi * (np.arange(size) + 0.5) / size) ** 2))
+
+
+def difference_gain(hz: Floats, rate_hz: float) -> Floats:
+    """The power gain of the first difference that `analyse` takes."""
+    return np.asarray(4 * np.sin(np.pi * hz / rate_hz) ** 2)
+
+
+@helper
+def frame_is_muted(stream: Record, level: Record, frame: int) -> bool:
+    start = (frame - 1) * level.hop
+    return start >= level.length or is_muted(stream, level, start - 1, start + 2 * level.hop)
+
+
+@helper
+def frame_is_typical(stream: Record, level: Record, frame: int) -> bool:
+    """Whether the noise may be learnt from it: it is all real sound."""
+    inside = frame > 0 and (frame + 1) * level.hop <= level.length
+    return inside and not frame_is_muted(stream, level, frame)
+
+
+@helper
+def transform(stream: Record, level: Record, first: int, last: int) -> None:
+    """Turn these rows of `stream.frames` into `stream.bins`."""
+    frames = stream.frames[first:last, : 2 * level.hop]
+    bins = stream.bins[first:last, : level.hop + 1]
+    r2c(frames, bins, stream.axes[:], True, np.float32(1), 1)
+
+
+@helper
+def analyse(stream: Record, level: Record, ring: Floats, count: int) -> None:
+    """Keep the spectra of the next frames.
+
+    They are of the first difference, which removes DC exactly and flattens the sea's red noise
+    before it can leak.
+    """
+    size = 2 * level.hop
+    for offset in range(count):
+        frame = level.next_frame + offset
+        samples = stretch(ring, level, (frame - 1) * level.hop - 1, size + 1)
+        later, out, window = samples[1:], stream.frames[offset], level.window[:size]
+        audible = np.float32(not frame_is_muted(stream, level, frame))
+        for index in range(size):
+            out[index] = (later[index] - samples[index]) * window[index] * audible
+    transform(stream, level, np.int64(0), count)
+    for offset in range(count):
+        kept, bins = level.spectra[(level.next_frame + offset) % KEPT_SPECTRA], stream.bins[offset]
+        for index in range(level.hop + 1):
+            kept[index] = bins[index]
+
+
+@helper
+def tracked_spectrum(level: Record, frame: int) -> Complexes:
+    spectrum: Complexes = level.spectra[frame % KEPT_SPECTRA]
+    return spectrum[level.first_tracked : level.last_tracked]
+
+
+@helper
+def power_of(spectrum: Complexes, power: Floats) -> None:
+    for index in range(len(spectrum)):
+        power[index] = spectrum[index].real ** 2 + spectrum[index].imag ** 2
+
+
+@helper
+def gain_of(level: Record, frame: int) -> Floats:
+    gain: Floats = level.gains[frame // level.block_frames % 2]
+    return gain
+
+
+@helper
+def design_filter(level: Record, tracker: Record, frame: int) -> None:
+    """Set the whitening filter of this frame's block."""
+    gain = gain_of(level, frame)
+    for index in range(level.first_tracked, level.last_tracked):
+        gain[index] = level.passband[index] / np.sqrt(tracker.noise[index])
+
+
+@helper
+def whiten(level: Record, frame: int, bins: Complexes) -> None:
+    gain = gain_of(level, frame)
+    for index in range(level.hop + 1):
+        bins[index] = complex(bins[index].real * gain[index], bins[index].imag * gain[index])
+
+
+@helper
+def synthesise(stream: Record, level: Record, count: int) -> None:
+    """Turn the first `count` of `stream.bins` back into `stream.frames`."""
+    frames, bins = stream.frames[:count, : 2 * level.hop], stream.bins[:count, : level.hop + 1]
+    c2r(bins, frames, stream.axes[:], False, np.float32(0.5 / level.hop), 1)
+
+
+@helper
+def overlap_add(level: Record, frame: Floats) -> None:
+    """Move the whitened waveform on by one hop, which this frame completes."""
+    hop = level.hop
+    oldest, middle, newest = level.whitened[:hop], level.whitened[hop:], level.whitened[2 * hop :]
+    rising, falling, late, overlap = (
+        level.window[:hop],
+        level.window[hop:],
+        frame[hop:],
+        level.overlap[:hop],
+    )
+    for index in range(hop):
+        oldest[index] = middle[index]
+    for index in range(hop):
+        middle[index] = newest[index]
+    for index in range(hop):
+        newest[index] = overlap[index] + frame[index] * rising[index]
+    for index in range(hop):
+        overlap[index] = late[index] * falling[index]
