@@ -1,8 +1,14 @@
+import ctypes.util
 import os
+import shutil
+import tempfile
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
+
+from tests.service.virtual_card import VirtualCard
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=15, database=None)
 settings.load_profile("quick")
@@ -24,3 +30,14 @@ def data(need):
     folder = Path(__file__).resolve().parents[2] / "shared" / "data"
     need(folder.is_dir(), "needs the real recordings in ../shared/data")
     return folder
+
+
+@pytest.fixture
+def virtual_card(need):
+    """A real PortAudio input named "hydro", for processes started with its `environment`."""
+    need(shutil.which("pulseaudio") and shutil.which("pacat"), "needs pulseaudio and pacat")
+    need(ctypes.util.find_library("portaudio"), "needs the PortAudio library")
+    need(any(Path("/usr").glob("lib*/*/alsa-lib/*pcm_pulse.so")), "needs ALSA's pulse plugin")
+    # Not tmp_path, which can be too long for the name of a socket.
+    with tempfile.TemporaryDirectory() as folder, closing(VirtualCard(Path(folder))) as card:
+        yield card

@@ -61,7 +61,7 @@ class Problems:
 
 # readable=False leaves a locked file to Otolith, which names it and goes on to the next.
 Paths = Annotated[
-    list[Path], typer.Argument(metavar="PATH...", readable=False, help="Audio files and folders.")
+    list[Path], typer.Argument(metavar="PATH", readable=False, help="Audio files and folders.")
 ]
 ModelFile = Annotated[
     Path | None,
@@ -88,10 +88,10 @@ OutputFormat = Annotated[
     typer.Option("--format", help="[default: by file name; a table on a terminal, else jsonl]"),
 ]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace an existing output.")]
-Seed = Annotated[int, typer.Option(min=0, max=2**32 - 1, help="The same seed, the same result.")]
+Seed = Annotated[int, typer.Option(metavar="N", min=0, help="The same seed, the same result.")]
 Speed = Annotated[
     float,
     typer.Option(metavar="X", callback=not_negative, help="Times real time; 0 is flat out."),
 ]
-Host = Annotated[str, typer.Option(help="The address to listen on.")]
-Port = Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free port.")]
+Host = Annotated[str, typer.Option(metavar="H", help="The address to listen on.")]
+Port = Annotated[int, typer.Option(metavar="P", min=0, max=65535, help="0 takes any free port.")]

@@ -11,6 +11,7 @@ from otolith.cli import options
 from otolith.cli.output import Format, check_output, open_rows
 from otolith_dsp.errors import OtolithError
 
+_DIGITS = {"start_s": 6, "end_s": 6, "low_hz": 1, "high_hz": 1, "snr_db": 1}
 _SUBTYPE = "PCM_24"
 _SAMPLE_BYTES = 3
 # A plain WAV header counts bytes in 32 bits.
@@ -77,7 +78,8 @@ def simulate(
                 samples, truths = sea.read(min(BLOCK_FRAMES, frames - start))
                 audio.write(samples)
                 for truth in truths:
-                    write({**asdict(truth), "end_s": min(truth.end_s, frames / rate)})
+                    row = asdict(truth) | {"end_s": min(truth.end_s, frames / rate)}
+                    write(row | {name: round(row[name], n) for name, n in _DIGITS.items()})
                 count += len(truths)
     except soundfile.LibsndfileError as error:
         raise OtolithError(f"{output}: cannot be written ({error.error_string})") from error

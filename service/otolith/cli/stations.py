@@ -50,7 +50,7 @@ def devices(output_format: options.OutputFormat = None) -> None:
 def serve(
     paths: Annotated[
         list[Path] | None,
-        typer.Argument(metavar="[PATH]...", readable=False, help="Files and folders to replay."),
+        typer.Argument(metavar="PATH", readable=False, help="Files and folders to replay."),
     ] = None,
     device: Annotated[
         str | None,
@@ -69,7 +69,7 @@ def serve(
     false_alarms_per_hour: options.FalseAlarms = 10.0,
     channels: options.Channels = None,
 ) -> None:
-    """Listen to a sound input, or replay recordings, and serve the detections."""
+    """Serve the detections from a sound input or a replay."""
     if bool(paths) == (device is not None):
         raise typer.BadParameter("give either files to replay or --device (see 'otolith devices')")
     if paths and rate is not None:
