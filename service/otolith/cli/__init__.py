@@ -1,5 +1,7 @@
 """The command line. Each command imports its heavy libraries itself."""
 
+import atexit
+import gc
 import logging
 import os
 import signal
@@ -13,6 +15,9 @@ from otolith.cli.output import PipeClosedError, printable
 from otolith_dsp.errors import OtolithError
 
 logger = logging.getLogger("otolith")
+
+# Python's default of 700 has it search the large imports again and again, in vain.
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
 app = typer.Typer(
     add_completion=False,
@@ -57,6 +62,8 @@ class _OneLine(logging.Formatter):
 
 
 def main() -> None:
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)  # spares a last search of everything
     handler = logging.StreamHandler()
     handler.setFormatter(_OneLine())
     logger.addHandler(handler)
