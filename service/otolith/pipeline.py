@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from otolith.answers import answer_fields
 from otolith.detection import Detection
 from otolith_dsp.arrays import Floats
-from otolith_dsp.detection.detector import Detector
+from otolith_dsp.detection.detector import Detector, warm_up
 from otolith_dsp.detection.event import Event
 from otolith_dsp.errors import OtolithError
 from otolith_dsp.sources.source import Take
@@ -189,6 +189,16 @@ class Settings:
     def labels(self) -> list[str]:
         """Every label that a detection can have."""
         return sorted({*self.model.labels, "unknown"}) if self.model else []
+
+    def warm_up(self) -> None:
+        """Compile or load every kernel now, the model's too, so that live sound never waits."""
+        warm_up()
+        if self.model is not None:
+            samples = np.random.default_rng(0).standard_normal(8_000)
+            samples[4_000] = 100
+            pipeline = Pipeline(4_000, model=self.model)
+            pipeline.feed(samples)
+            pipeline.flush()
 
     def pipeline(self, take: Take, *, stream: str | None = None, early: bool = False) -> Pipeline:
         return Pipeline(

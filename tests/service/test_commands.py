@@ -92,6 +92,7 @@ def test_a_busy_port_gets_one_line(cli):
         "serve a.wav --speed -1",
         "serve a.wav --rate 8000",
         "simulate -o a.wav --kinds kraken",
+        "simulate -o a.wav --duration 1e308",
     ],
 )
 def test_wrong_usage_exits_with_2(cli, arguments):
@@ -111,7 +112,8 @@ def test_a_closed_pipe_or_a_signal_ends_a_run_quietly(ending, status, tmp_path):
             process.send_signal(ending)
             process.stdout.read()
         process.stdout.close()
-        assert (process.stderr.read().strip(), process.wait()) == (b"", status)
+        said = [line for line in process.stderr if line.strip() and b"Compiling" not in line]
+        assert (said, process.wait()) == ([], status)
 
 
 def test_a_simulation_is_repeatable_and_its_loud_sounds_are_detected(cli, tmp_path):

@@ -32,6 +32,22 @@ def test_importing_otolith_loads_nothing_heavy():
     assert run("-c", code, command=[sys.executable]).stdout == "set()\n"
 
 
+def test_no_kernel_is_left_to_compile_once_a_station_has_warmed_up():
+    code = """
+import gc, numba, otolith.pipeline as p, otolith_dsp.simulation as simulation
+def loaded():
+    kernels = [o for o in gc.get_objects() if type(o) is numba.core.registry.CPUDispatcher]
+    return sum(len(kernel.signatures) for kernel in kernels)
+settings = p.Settings(p.load_model(None))
+settings.warm_up()
+before = loaded()
+pipeline = p.Pipeline(48_000, model=settings.model, early=True)
+assert pipeline.feed(simulation.Sea(0, sounds_per_minute=60).read(720_000)[0]) + pipeline.flush()
+assert loaded() == before > 0
+"""
+    assert run("-c", code, command=[sys.executable]).returncode == 0
+
+
 def test_a_file_gives_boxed_and_named_detections(recording, model):
     found = list(otolith.detect(recording))
     assert ping_starts_s(found) == list(PING_STARTS_S)

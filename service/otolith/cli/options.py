@@ -74,7 +74,13 @@ Band = Annotated[
 ]
 FalseAlarms = Annotated[
     float,
-    typer.Option(metavar="N", callback=positive, help="Detections allowed in an hour of noise."),
+    typer.Option(
+        metavar="N",
+        min=0.001,
+        max=10_000,
+        callback=positive,
+        help="Detections allowed in an hour of noise.",
+    ),
 ]
 Channels = Annotated[
     str | None,

@@ -1,6 +1,7 @@
 """The command that writes a simulated recording and its truth."""
 
 import logging
+import os
 from dataclasses import asdict, fields
 from pathlib import Path
 from typing import Annotated
@@ -12,6 +13,8 @@ from otolith.cli.output import Format, check_output, open_rows
 from otolith_dsp.errors import OtolithError
 
 _DIGITS = {"start_s": 6, "end_s": 6, "low_hz": 1, "high_hz": 1, "snr_db": 1}
+# A week, which is 87 GB at 48 kHz.
+_LONGEST_S = 604_800
 _SUBTYPE = "PCM_24"
 _SAMPLE_BYTES = 3
 # A plain WAV header counts bytes in 32 bits.
@@ -26,7 +29,10 @@ def simulate(
         ),
     ],
     duration: Annotated[
-        float, typer.Option(metavar="SECONDS", callback=options.positive, help="How long.")
+        float,
+        typer.Option(
+            metavar="SECONDS", max=_LONGEST_S, callback=options.positive, help="How long."
+        ),
     ] = 60.0,
     rate: Annotated[
         int, typer.Option(metavar="HZ", min=1000, max=384_000, help="The sample rate.")
@@ -71,7 +77,9 @@ def simulate(
     count = 0
     try:
         with (
-            soundfile.SoundFile(output, "w", rate, channels, _SUBTYPE, format=container) as audio,
+            soundfile.SoundFile(
+                os.fsencode(output), "w", rate, channels, _SUBTYPE, format=container
+            ) as audio,
             open_rows(table, Format.CSV, [field.name for field in fields(Truth)]) as write,
         ):
             for start in range(0, frames, BLOCK_FRAMES):

@@ -81,7 +81,6 @@ def serve(
     from otolith.pipeline import Settings, load_model
     from otolith.server.running import StationServer, claim_port
     from otolith.station.listener import Listener
-    from otolith_dsp.detection.detector import warm_up
     from otolith_dsp.sources.devices import choose_device, input_devices
     from otolith_dsp.sources.files import find_audio
     from otolith_dsp.sources.replay import Replay
@@ -97,7 +96,7 @@ def serve(
     settings = Settings(
         load_model(model) if classify else None, band, false_alarms_per_hour, chosen
     )
-    warm_up()
+    settings.warm_up()
     opened = ExitStack()
     source: Source = Replay(files, speed)
     if found is not None:
@@ -133,12 +132,11 @@ def demo(
     from otolith.pipeline import Settings, load_model
     from otolith.server.running import StationServer, claim_port
     from otolith.station.listener import Listener
-    from otolith_dsp.detection.detector import warm_up
     from otolith_dsp.sources.sea import SimulatedInput
 
     listening = claim_port(host, port)
     settings = Settings(load_model(None))
-    warm_up()
+    settings.warm_up()
     history = History(first_number=1)
     sea = SimulatedInput(seed, speed, duration or math.inf)
     listener = Listener("demo", sea, settings, history)
