@@ -24,11 +24,13 @@ class Placed:
 
     samples: Floats
     finest_scale: float
+    # Its power before scaling, over what a whitened background gives in the same band.
+    power_over_noise: float
 
 
 def on_paper_grid(sound: Sound) -> Placed:
     """Sampled at 20 kHz, with wavelets from 5 kHz down to 156 Hz."""
-    return Placed(_unit_power(sound.waveform(PAPER_RATE_HZ)[0]), finest_scale=4.0)
+    return _place(sound, PAPER_RATE_HZ, 0.0, finest_scale=4.0)
 
 
 def on_own_band(sound: Sound) -> Placed:
@@ -38,18 +40,20 @@ def on_own_band(sound: Sound) -> Placed:
     )
     rate_hz = _quick_fft_length(round(rate_hz * sound.span_s)) / sound.span_s
     shift_hz = (sound.low_hz + sound.high_hz) / 2 - rate_hz / 4
-    samples, _ = sound.waveform(rate_hz, shift_hz=shift_hz)
     # At this scale the three finest wavelets span the upper half of the band.
-    return Placed(_unit_power(samples), finest_scale=2.5)
+    return _place(sound, rate_hz, shift_hz, finest_scale=2.5)
 
 
-def _unit_power(samples: Floats) -> Floats:
+def _place(sound: Sound, rate_hz: float, shift_hz: float, finest_scale: float) -> Placed:
+    samples, exact_hz = sound.waveform(rate_hz, shift_hz=shift_hz)
     wide = samples.astype(np.float64)
     power = float(np.einsum("i,i", wide, wide)) / len(wide)
     if not 0 < power < np.inf:
-        return np.zeros(len(samples), np.float32)
+        return Placed(np.zeros(len(samples), np.float32), finest_scale, 0.0)
     wide *= power**-0.5
-    return wide.astype(np.float32)
+    band = sound.bins(sound.low_hz, sound.high_hz)
+    noise_power = 2 * (band.stop - band.start) / (exact_hz * sound.span_s) ** 2
+    return Placed(wide.astype(np.float32), finest_scale, power / noise_power)
 
 
 def _quick_fft_length(length: int) -> int:

@@ -8,11 +8,14 @@ from functools import cached_property
 import numpy as np
 
 from otolith_dsp.arrays import Floats
-from otolith_dsp.features import gabor, placement, slices
+from otolith_dsp.features import gabor, placement, slices, texture
 from otolith_dsp.sound import Sound
 
 # A box that starts at 0 Hz still needs a logarithm.
 _LEAST_HZ = 1.0
+# Past these a sound is plainly there, and more would only tell how near its source is.
+_CLEAR_SNR = 1e3
+_CLEAR_ENERGY = 1e4
 
 
 class _Grid:
@@ -72,26 +75,35 @@ def _box(analysis: Analysis) -> Floats:
     running = np.cumsum(analysis.band_power)
     total = running[-1] if len(running) else 0.0
     # Quartiles of power hold still where the edges of a box move with the noise.
-    quartiles = running.searchsorted((0.25 * total, 0.5 * total, 0.75 * total))
-    hertz = [sound.low_hz, sound.high_hz, sound.high_hz - sound.low_hz]
-    hertz += [sound.low_hz + int(index) / sound.span_s for index in quartiles]
-    return np.log([*(max(hz, _LEAST_HZ) for hz in hertz), sound.duration_s])
+    lower, middle, upper = (
+        int(index) / sound.span_s
+        for index in running.searchsorted((0.25 * total, 0.5 * total, 0.75 * total))
+    )
+    low_hz, high_hz, middle_hz = (
+        max(hz, _LEAST_HZ) for hz in (sound.low_hz, sound.high_hz, sound.low_hz + middle)
+    )
+    resolution_hz = 1 / sound.duration_s
+    width_hz, core_hz = high_hz - low_hz + resolution_hz, upper - lower + resolution_hz
+    # Widths are relative to pitch: in hertz they would say little that pitch does not.
+    widths = [width_hz / middle_hz, core_hz / middle_hz, width_hz * sound.duration_s]
+    return np.log([low_hz, middle_hz, high_hz, sound.duration_s, *widths])
 
 
 def _contrast(analysis: Analysis) -> Floats:
-    """How far the sound stands out from steady noise, which is what marks a false alarm.
+    """Whether there is a background, and the sound's power and energy over it, as logarithms.
 
-    Whether there is a background; power and energy over it; peakiness in time and in frequency.
+    Little energy over the background is what marks a false alarm.
     """
-    sound, power = analysis.sound, analysis.band_power
-    total = float(power.sum())
-    has_background = sound.noise_power is not None
-    energy = max(total - len(power), 0.0) if has_background else 0.0
-    cells = sound.duration_s * (sound.high_hz - sound.low_hz)
-    squares = np.square(analysis.own.placed.samples)
-    in_time = float(np.einsum("i,i", squares, squares)) / len(squares)
-    in_frequency = float(np.einsum("i,i", power, power)) * len(power) / (total**2 or 1.0)
-    return np.log1p([has_background, energy / max(cells, 1.0), energy, in_time, in_frequency])
+    sound = analysis.sound
+    if sound.noise_power is None:
+        return np.zeros(3)
+    snr = max(analysis.own.placed.power_over_noise - 1, 0.0)
+    energy = snr * max(sound.duration_s * (sound.high_hz - sound.low_hz), 1.0)
+    return np.array([1.0, math.log1p(min(snr, _CLEAR_SNR)), math.log1p(min(energy, _CLEAR_ENERGY))])
+
+
+def _texture(analysis: Analysis) -> Floats:
+    return texture.texture(np.square(analysis.own.placed.samples), analysis.band_power)
 
 
 def _grid_views(
@@ -130,6 +142,7 @@ VIEWS: dict[str, View] = {
     "duration": View(_duration, {"revision": 1}),
     "box": View(_box, {"revision": 1}),
     "contrast": View(_contrast, _OWN),
+    "texture": View(_texture, _OWN | {"points": texture.POINTS}),
 }
 
 

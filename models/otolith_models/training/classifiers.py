@@ -21,9 +21,9 @@ from otolith_dsp.arrays import Floats, Integers
 from otolith_models.training.graph import Graph
 
 _MLP_UNITS = 32
-_UNITS_PER_CLASS = 5
-_MOST_ITERATIONS = 80
-_MOST_CENTRES_PER_CLASS = 16
+_UNITS_PER_CLASS = 6
+_MOST_ITERATIONS = 120
+_MOST_CENTRES_PER_CLASS = 24
 # No member may rule a class out: its logarithm is taken later.
 _LEAST_SCORE = 1e-3
 

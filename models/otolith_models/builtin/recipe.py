@@ -1,0 +1,87 @@
+"""Makes the built-in model: python -m otolith_models.builtin.recipe DATA_FOLDER
+
+DATA_FOLDER holds sanctsound/, reef_fish/ and pmel/, each with its labels.csv.
+"""
+
+import argparse
+import json
+import sys
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from otolith_dsp.errors import OtolithError
+from otolith_models.builtin.recorded import CREDIT, recorded_examples
+from otolith_models.builtin.simulated import noise_examples, simulated_examples
+from otolith_models.description import UNKNOWN
+from otolith_models.model import BUILTIN_PATH
+from otolith_models.training.examples import Example
+from otolith_models.training.fitting import Fitted, fit, tally
+from otolith_models.training.output import check_writable, write_atomically
+from otolith_models.training.recipes import three_classifiers_on, views_of
+
+# Without contrast, a false alarm looks like any faint sound.
+RECIPE = three_classifiers_on(
+    *(f"{view}+box+contrast+texture" for view in ("gabor", "tracks", "cepstra"))
+)
+_PENALTY = 0.1
+# `unknown` covers noise and every unnamed kind, so it needs more than one label's weight.
+_UNKNOWN_EMPHASIS = 2.0
+
+
+def gather(data: Path) -> dict[str, list[Example]]:
+    views = views_of(RECIPE)
+    recorded_rng, simulated_rng, noise_rng = np.random.default_rng(0).spawn(3)
+    return {
+        "recorded": list(recorded_examples(data, views, recorded_rng)),
+        "simulated": list(simulated_examples(views, simulated_rng)),
+        "noise": list(noise_examples(views, noise_rng)),
+    }
+
+
+def fit_builtin(sources: dict[str, list[Example]]) -> Fitted:
+    examples = [example for source in sources.values() for example in _weighted(source)]
+    fitted = fit(examples, RECIPE, grouped_by="site or simulated clip", penalties=[_PENALTY])
+    # One figure over real and simulated sounds together would flatter the model.
+    validation = {key: fitted.description.validation[key] for key in ("split", "penalty")}
+    for name, source in sources.items():
+        groups = {example.group for example in source}
+        held_out = [pair for pair in fitted.held_out if pair[0].group in groups]
+        validation[name] = tally(held_out, fitted.description.labels)
+    validation |= validation.pop("recorded")
+    description = replace(fitted.description, validation=validation, credit=CREDIT)
+    return replace(fitted, description=description)
+
+
+def _weighted(source: Sequence[Example]) -> list[Example]:
+    """Within a label, each source counts the same however few its clips."""
+    clips = Counter(example.label for example in source)
+    return [
+        replace(
+            example,
+            weight=1 / clips[example.label],
+            learning=example.learning * (_UNKNOWN_EMPHASIS if example.label == UNKNOWN else 1),
+        )
+        for example in source
+    ]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path, metavar="DATA_FOLDER")
+    parser.add_argument("-o", "--output", type=Path, default=BUILTIN_PATH)
+    arguments = parser.parse_args()
+    try:
+        check_writable(arguments.output)
+        fitted = fit_builtin(gather(arguments.data))
+        write_atomically(arguments.output, fitted.to_onnx())
+    except OtolithError as error:
+        sys.exit(str(error))
+    print(json.dumps(fitted.description.validation, indent=1))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,120 @@
+"""Examples from real recordings. Their labels name whole clips, in which other sounds occur too,
+so an event is taken as an example only where its pitch and length suit the label."""
+
+import csv
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import soxr
+
+from otolith_dsp.arrays import Floats
+from otolith_dsp.detection.event import Event
+from otolith_dsp.errors import OtolithError
+from otolith_dsp.sources.files import read_audio
+from otolith_models.builtin.selection import event_example, whole_example
+from otolith_models.clips import find_events
+from otolith_models.description import UNKNOWN
+from otolith_models.training.examples import Example
+
+CREDIT = (
+    "SanctSound: NOAA Office of National Marine Sanctuaries and U.S. Navy, doi:10.25921/saca-sp25. "
+    "Reef sounds: Ben Williams, UCL. Airgun and volcanic sound: NOAA PMEL Acoustics Program."
+)
+_LOWER_RATES_HZ = (2000, 4000, 8000, 16_000, 32_000)
+# Another animal or source of the same kind is about this much higher or lower.
+_SPEEDS = (0.8, 1.25)
+_LONGEST_USED_S = 100
+_PIECE_S = (1.0, 10.0)
+
+
+@dataclass(frozen=True)
+class Subject:
+    """What a clip is of: its label, where its events peak, and how long they last."""
+
+    label: str
+    low_hz: float
+    high_hz: float
+    shortest_s: float
+    longest_s: float = math.inf
+    continuous: bool = False
+
+    def suits(self, event: Event, speed: float) -> bool:
+        pitched = self.low_hz <= event.peak_hz / speed <= self.high_hz
+        return pitched and self.shortest_s <= event.sound.duration_s * speed <= self.longest_s
+
+
+_FISH = Subject("fish", 40, 1500, 0.02)
+_WEATHER = Subject("weather", 200, 20_000, 0.5, continuous=True)
+# Clips of scuba divers, mixtures and unidentified sounds are left out.
+_SUBJECTS = {
+    "blue_whale": Subject("baleen_whale", 10, 110, 0.8),
+    "fin_whale": Subject("baleen_whale", 14, 90, 0.3),
+    "sei_whale": Subject("baleen_whale", 25, 130, 0.3),
+    "right_whale": Subject("baleen_whale", 60, 400, 0.3),
+    "gray_whale": Subject("baleen_whale", 30, 1200, 0.05),
+    "humpback": Subject("baleen_whale", 60, 3000, 0.2),
+    "minke": Subject("baleen_whale", 40, 2000, 0.1),
+    "dolphin_odontocete": Subject("toothed_whale", 3000, 100_000, 0.05),
+    "killer_whale": Subject("toothed_whale", 600, 20_000, 0.15),
+    "fish": _FISH,
+    "snapping_shrimp": Subject("snapping_shrimp", 1500, 100_000, 0, continuous=True),
+    "sonar": Subject("sonar", 300, 12_000, 0.2),
+    "echosounder_pinger": Subject("sonar", 7000, 100_000, 0.003),
+    "explosion": Subject("impulse", 30, 5000, 0.15),
+    "airgun_800Hz": Subject("impulse", 5, 400, 0.15),
+    "vessel": Subject("vessel", 20, 20_000, 0.5, continuous=True),
+    "rain": _WEATHER,
+    "wind_waves": _WEATHER,
+    # Too few to earn a label, but they teach what the labels are not.
+    "pinniped": Subject(UNKNOWN, 150, 2000, 0.08),
+    "upsweep_400Hz": Subject(UNKNOWN, 10, 200, 0.5),
+    # Its events are real sounds that nobody named, so it gives only background.
+    "ambient": Subject(UNKNOWN, 0, 24_000, math.inf, continuous=True),
+}
+
+
+def recorded_examples(
+    folder: Path, views: Sequence[str], rng: np.random.Generator
+) -> Iterator[Example]:
+    """Each clip as recorded, and twice more at another speed and a lower rate."""
+    for file, subject, group in _clips(folder):
+        frames, rate_hz = read_audio(file)
+        samples = frames[: _LONGEST_USED_S * rate_hz, 0]
+        samples = samples - samples.mean()
+        # A continuous sound is heard at any rate; a call needs room for its band.
+        needs_hz = 2.2 * (subject.low_hz if subject.continuous else subject.high_hz)
+        lower = [r for r in _LOWER_RATES_HZ if needs_hz <= r < rate_hz] or [max(rate_hz, 1000)]
+        versions = [(1.0, max(rate_hz, 1000))]
+        versions += [(rng.uniform(*sorted((1, s))), int(rng.choice(lower))) for s in _SPEEDS]
+        for speed, new_hz in versions:
+            heard = soxr.resample(samples, rate_hz * speed, new_hz)
+            events = [e for e in find_events(heard, new_hz) if subject.suits(e, speed)]
+            yield from event_example(subject.label, group, views, events)
+            if subject.continuous:
+                pieces = [_piece(heard, new_hz, rng) for _ in range(3)]
+                yield whole_example(subject.label, group, views, pieces, new_hz)
+
+
+def _clips(folder: Path) -> Iterator[tuple[Path, Subject, str]]:
+    for name in ("sanctsound", "reef_fish", "pmel"):
+        table = folder / name / "labels.csv"
+        try:
+            rows = list(csv.DictReader(table.read_text(encoding="utf-8").splitlines()))
+        except OSError as error:
+            raise OtolithError(f"Cannot read {table}: {error.strerror}.") from error
+        for row in rows:
+            subject = _SUBJECTS.get(row["label"])
+            if name == "reef_fish":
+                subject = None if row["label"] == "snap" else _FISH
+            if subject:
+                # The sets that name no site are each held out whole.
+                yield table.parent / row["file"], subject, row.get("group") or name
+
+
+def _piece(samples: Floats, rate_hz: int, rng: np.random.Generator) -> Floats:
+    """A random stretch, so that the length of a clip is no evidence."""
+    frames = min(len(samples), round(rng.uniform(*_PIECE_S) * rate_hz))
+    return samples[rng.integers(len(samples) - frames + 1) :][:frames]
