@@ -7,7 +7,14 @@ from hypothesis import strategies as st
 from scipy import linalg, signal
 
 from otolith_dsp.features.gabor import gabor_coefficients
-from otolith_dsp.features.slices import FLOOR_POWER, cepstra, cubic_fits, model_slices, tracks
+from otolith_dsp.features.slices import (
+    FLOOR_POWER,
+    LINE_WIDTH,
+    cepstra,
+    cubic_fits,
+    model_slices,
+    tracks,
+)
 
 seeds = st.integers(0, 2**32 - 1)
 lengths = st.integers(1, 3000)
@@ -60,6 +67,7 @@ def test_ar_coefficients_solve_the_yule_walker_equations_of_each_slice(seed, len
             tapered = piece * (1 - ((2 * np.arange(len(piece)) + 1) / len(piece) - 1) ** 2)
             full = np.correlate(np.concatenate([tapered, np.zeros(11)]), tapered, "valid")
             lags = full / full[0] * np.mean(piece.astype(float) ** 2)
+        lags *= np.exp(-0.5 * (np.pi * LINE_WIDTH * np.arange(12)) ** 2)
         lags[0] += FLOOR_POWER
         assert slices.power[index] == pytest.approx(lags[0])
         expected = linalg.solve_toeplitz(lags[:11], lags[1:])
@@ -89,7 +97,8 @@ def test_tracks_are_the_peak_spread_energy_and_mean_of_each_ar_spectrum(seed, le
 def test_the_dominant_tone_follows_a_sweep():
     sweep = np.sqrt(2) * signal.chirp(np.arange(4000), 0.05, 4000, 0.45)
     dominant = tracks(model_slices(sweep.astype(np.float32)))[0]
-    np.testing.assert_allclose(dominant, np.linspace(0.12, 0.88, 20), atol=0.02)
+    # It moves 0.02 either way within a slice, and the spectrum is read every 0.008.
+    np.testing.assert_allclose(dominant, np.linspace(0.12, 0.88, 20), atol=0.024)
 
 
 @given(seeds)

@@ -5,6 +5,7 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
+from otolith_dsp.features.texture import texture
 from otolith_dsp.features.views import VIEWS, compute_views
 from otolith_dsp.sound import Sound
 
@@ -43,7 +44,9 @@ def test_the_sample_rate_changes_a_view_far_less_than_reversing_the_sound_does(s
 
     plain, backwards = views(call(8000, seed), 8000), views(call(8000, seed)[::-1], 8000)
     for name, view in views(call(rate_hz, seed), rate_hz).items():
-        if name in ("box", "contrast", "duration"):
+        if name == "texture":
+            assert distance(plain[name], view) < 0.1
+        elif name in ("box", "contrast", "duration"):
             np.testing.assert_allclose(view, plain[name], atol=0.05, err_msg=name)
         else:
             assert distance(plain[name], view) < 0.25 * distance(plain[name], backwards[name]), name
@@ -70,7 +73,7 @@ def test_a_call_slowed_or_sped_up_keeps_its_shape_and_moves_only_its_box(speed):
     plain, moved = views(1), views(speed)
     for name in SHAPES:
         assert distance(plain[name], moved[name]) < 1e-3, name
-    shift = np.log(speed) * np.array([1, 1, 1, 1, 1, 1, -1])
+    shift = np.log(speed) * np.array([1, 1, 1, -1, 0, 0, 0])
     np.testing.assert_allclose(moved["box"] - plain["box"], shift, atol=1e-3)
 
 
@@ -105,3 +108,22 @@ def test_a_view_does_not_depend_on_which_others_are_asked_for(names):
     together = compute_views(sound, sorted(names))
     for name in names:
         np.testing.assert_array_equal(together[name], compute_views(sound, [name])[name])
+
+
+@pytest.mark.parametrize("snr_db", [3, 10, 20])
+def test_contrast_is_the_power_and_energy_over_the_noise_inside_the_box(snr_db):
+    samples = np.random.default_rng(0).normal(size=32_000)
+    samples[8000:16_000] *= np.sqrt(1 + 10 ** (snr_db / 10))
+    sound = Sound(np.fft.rfft(samples), np.full(16_001, 32_000.0), 4.0, 1.0, 2.0, 500.0, 1000.0)
+    _, snr, energy = np.expm1(compute_views(sound, ["contrast"])["contrast"])
+    assert snr == pytest.approx(10 ** (snr_db / 10), rel=0.2)
+    assert energy == pytest.approx(min(500 * snr, 1e4), rel=1e-3)
+
+
+@pytest.mark.parametrize("count", [5, 12, 40])
+def test_texture_counts_the_pulses_of_a_train_and_the_harmonics_of_a_call(count):
+    comb = np.sin(np.pi * count * np.arange(4000) / 4000) ** 4
+    in_time, in_frequency = np.exp(texture(comb, np.ones(300))[:, 8:10])
+    assert in_time[0] == pytest.approx(count, rel=0.05)
+    assert in_time[1] > 50 * in_frequency[1]
+    assert np.exp(texture(np.ones(300), comb)[1, 8]) == pytest.approx(count, rel=0.05)

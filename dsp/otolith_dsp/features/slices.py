@@ -13,8 +13,11 @@ AR_ORDER = 11
 # empty band would describe rounding error.
 FLOOR_POWER = 1e-3
 SPECTRUM_POINTS = 128
+# Every line is widened by this fraction of half the sample rate. The model of a pure tone would
+# otherwise have a peak too sharp for the points to see, and a weaker harmonic could top it.
+LINE_WIDTH = 0.02
 
-# As a fraction of half the sample rate.
+_LAG_WINDOW = np.exp(-0.5 * (np.pi * LINE_WIDTH * np.arange(AR_ORDER + 1)) ** 2)
 _FREQUENCIES = (np.arange(SPECTRUM_POINTS) + 0.5) / SPECTRUM_POINTS
 _COSINES = np.cos(np.pi * np.outer(np.arange(AR_ORDER + 1), _FREQUENCIES))
 _SINES = np.sin(np.pi * np.outer(np.arange(AR_ORDER + 1), _FREQUENCIES))
@@ -34,6 +37,7 @@ def model_slices(samples: Floats) -> Slices:
     """`samples` is float32 of unit power."""
     correlation = np.empty((SLICES, AR_ORDER + 1))
     _autocorrelate(samples, np.empty(len(samples) // SLICES + 1), correlation)
+    correlation *= _LAG_WINDOW
     correlation[:, 0] += FLOOR_POWER
     ar = np.empty((SLICES, AR_ORDER))
     _levinson(correlation, ar)

@@ -116,6 +116,7 @@ def _grid_views(
     sliced = placed | {
         "slices": slices.SLICES,
         "ar_order": slices.AR_ORDER,
+        "line_width": slices.LINE_WIDTH,
         "floor_power": slices.FLOOR_POWER,
     }
     tracked = sliced | {"spectrum_points": slices.SPECTRUM_POINTS}

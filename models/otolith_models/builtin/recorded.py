@@ -2,6 +2,7 @@
 so an event is taken as an example only where its pitch and length suit the label."""
 
 import csv
+import heapq
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -15,7 +16,7 @@ from otolith_dsp.detection.event import Event
 from otolith_dsp.errors import OtolithError
 from otolith_dsp.sources.files import read_audio
 from otolith_models.builtin.selection import event_example, whole_example
-from otolith_models.clips import find_events
+from otolith_models.clips import find_events, prominence
 from otolith_models.description import UNKNOWN
 from otolith_models.training.examples import Example
 
@@ -25,8 +26,11 @@ CREDIT = (
 )
 _LOWER_RATES_HZ = (2000, 4000, 8000, 16_000, 32_000)
 # Another animal or source of the same kind is about this much higher or lower.
-_SPEEDS = (0.8, 1.25)
+_SPEEDS = ((0.8, 1.0), (1.0, 1.25))
 _LONGEST_USED_S = 100
+_TIGHT_CLIPS = 3
+# A fainter sound would be lost in an unwhitened clip, which would then teach noise its label.
+_TIGHT_CLIP_SNR_DB = 10.0
 _PIECE_S = (1.0, 10.0)
 
 
@@ -88,7 +92,7 @@ def recorded_examples(
         needs_hz = 2.2 * (subject.low_hz if subject.continuous else subject.high_hz)
         lower = [r for r in _LOWER_RATES_HZ if needs_hz <= r < rate_hz] or [max(rate_hz, 1000)]
         versions = [(1.0, max(rate_hz, 1000))]
-        versions += [(rng.uniform(*sorted((1, s))), int(rng.choice(lower))) for s in _SPEEDS]
+        versions += [(rng.uniform(*s), int(rng.choice(lower))) for s in _SPEEDS]
         for speed, new_hz in versions:
             heard = soxr.resample(samples, rate_hz * speed, new_hz)
             events = [e for e in find_events(heard, new_hz) if subject.suits(e, speed)]
@@ -96,6 +100,8 @@ def recorded_examples(
             if subject.continuous:
                 pieces = [_piece(heard, new_hz, rng) for _ in range(3)]
                 yield whole_example(subject.label, group, views, pieces, new_hz)
+            elif tight := _tight_clips(heard, new_hz, events, rng):
+                yield whole_example(subject.label, group, views, tight, new_hz)
 
 
 def _clips(folder: Path) -> Iterator[tuple[Path, Subject, str]]:
@@ -112,6 +118,19 @@ def _clips(folder: Path) -> Iterator[tuple[Path, Subject, str]]:
             if subject:
                 # The sets that name no site are each held out whole.
                 yield table.parent / row["file"], subject, row.get("group") or name
+
+
+def _tight_clips(
+    samples: Floats, rate_hz: int, events: Sequence[Event], rng: np.random.Generator
+) -> list[Floats]:
+    """The clearest events cut out as people cut them, with too little quiet to whiten by."""
+    clips = []
+    for event in heapq.nlargest(_TIGHT_CLIPS, events, key=prominence):
+        if event.snr_db >= _TIGHT_CLIP_SNR_DB:
+            margin_s = rng.uniform(0, 0.3) * (event.end_s - event.start_s)
+            first = max(0, int((event.start_s - margin_s) * rate_hz))
+            clips.append(samples[first : int((event.end_s + margin_s) * rate_hz) + 2])
+    return [clip for clip in clips if np.ptp(clip) > 0]
 
 
 def _piece(samples: Floats, rate_hz: int, rng: np.random.Generator) -> Floats:

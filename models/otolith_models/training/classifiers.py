@@ -23,7 +23,7 @@ from otolith_models.training.graph import Graph
 _MLP_UNITS = 32
 _UNITS_PER_CLASS = 6
 _MOST_ITERATIONS = 120
-_MOST_CENTRES_PER_CLASS = 24
+_MOST_CENTRES_PER_CLASS = 16
 # No member may rule a class out: its logarithm is taken later.
 _LEAST_SCORE = 1e-3
 

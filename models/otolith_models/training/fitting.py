@@ -137,7 +137,8 @@ def _balance(examples: Sequence[Example]) -> Floats:
     totals: dict[str, float] = defaultdict(float)
     for example in examples:
         totals[example.label] += example.weight
-    return np.array([e.weight / totals[e.label] for e in examples]) * len(examples) / len(totals)
+    per_label = len(examples) / len(totals)
+    return np.array([per_label * e.weight / totals[e.label] for e in examples])
 
 
 def _calibrate(fused: Sequence[tuple[Example, Floats]], labels: list[str]) -> tuple[float, float]:
