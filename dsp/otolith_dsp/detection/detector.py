@@ -40,13 +40,14 @@ class Detector:
     ) -> None:
         band = None if band_hz is None else (float(band_hz[0]), float(band_hz[1]))
         self._plan = plan = make_plan(float(rate_hz), band, float(false_alarms_per_hour))
-        self._early = early
+        self._least_due = state.FIRST_DUE if early else state.FINAL_DUE
         self._announced: dict[int, tuple[Outline, Event]] = {}
         self._is_holding_back, self._has_ended = True, False
 
         self._streams: Records = np.zeros(1, state.STREAM)
         self._stream = stream = self._streams[0]
         stream["rate_hz"], stream["tick"], stream["grid"] = plan.rate_hz, plan.tick, plan.grid
+        stream["low_hz"], stream["high_hz"] = plan.low_hz, plan.high_hz
         stream["look_ahead"] = SHORTEST_ZEROS_S * rate_hz + 64
         stream["clip_shift"] = max(5, int(rate_hz / 500).bit_length())
         stream["axes"], stream["part_count"], stream["mutes_checked"] = 1, 1, 1
@@ -164,23 +165,19 @@ class Detector:
 
     def _collect(self) -> list[Event]:
         parts = self._parts[: self._stream["part_count"]]
-        due = parts["due"].copy()
+        due = parts["due"]
+        rows = np.flatnonzero(parts["in_band"] & (due >= self._least_due))
+        numbers = parts["event"][rows]
         events = []
-        for number in sorted(
-            set(
-                parts["event"][
-                    due >= (state.FIRST_DUE if self._early else state.FINAL_DUE)
-                ].tolist()
-            )
-        ):
-            rows = np.flatnonzero((parts["event"] == number) & (due > 0))
-            events.append(self._version(number, parts[rows], bool(due[rows[0]] == state.FINAL_DUE)))
+        for number in sorted(set(numbers.tolist())):
+            own = parts[rows[numbers == number]]
+            outline = outline_of(own, self._plan, self._levels)
+            events.append(self._version(number, outline, bool(own["due"][0] == state.FINAL_DUE)))
         parts["state"][due == state.FINAL_DUE] = state.FREE
-        parts["due"] = state.NOTHING_DUE
+        due[:] = state.NOTHING_DUE
         return events
 
-    def _version(self, number: int, parts: Records, final: bool) -> Event:
-        outline = outline_of(parts, self._plan, self._levels)
+    def _version(self, number: int, outline: Outline, final: bool) -> Event:
         earlier = self._announced.pop(number, None)
         if earlier and earlier[0] == outline:
             return replace(earlier[1], final=final)

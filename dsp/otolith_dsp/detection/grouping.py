@@ -4,7 +4,7 @@ import numpy as np
 
 from otolith_dsp.arrays import Record, Records
 from otolith_dsp.compiling import helper
-from otolith_dsp.detection.kinship import are_one_sound, bands_touch, is_impulsive
+from otolith_dsp.detection.kinship import LOWEST_CLICK_HZ, are_one_sound, bands_touch, is_impulsive
 from otolith_dsp.detection.parts import absorb, begin_hit, disown, join_events, keep_hit, set_band
 from otolith_dsp.detection.plan import SETTLE_S
 from otolith_dsp.detection.state import (
@@ -29,7 +29,10 @@ _ANNOUNCE_S = 2.5
 # that a fish's knocks join but pile strikes and airgun shots do not.
 _CLICK_GAP_S = 1.3
 _KNOCK_GAP_S = 0.35
-_LOWEST_CLICK_HZ = 1_500.0
+# Neighbours in a train differ in energy by less than this.
+_CLICK_RATIO = 300.0
+# A faint scrap may join a loud sound, but may not tie two loud sounds together.
+_WEAKEST_LINK = 0.1
 # A stretch no longer than this, with this much digital silence either side, is itself a sound.
 _LONGEST_ISLAND_S = 3.0
 _ISLAND_SHORE_S = 0.2
@@ -74,20 +77,33 @@ def _train_gap_s(stream: Record, parts: Records, event: int) -> float:
             total += part.energy
             if is_impulsive(part) or part.in_train:
                 impulses += part.energy
-                clicks += part.energy * (part.centre_hz > _LOWEST_CLICK_HZ)
+                clicks += part.energy * (part.centre_hz > LOWEST_CLICK_HZ)
     return _CLICK_GAP_S if 2 * clicks > total else _KNOCK_GAP_S if 2 * impulses > total else -1.0
+
+
+@helper
+def _strongest(stream: Record, parts: Records, event: int) -> float:
+    energy = 0.0
+    for row in range(1, stream.part_count):
+        if parts[row].state >= LIVE and parts[row].event == event:
+            energy = max(energy, parts[row].energy)
+    return energy
 
 
 @helper
 def _find_kin(stream: Record, levels: Records, parts: Records, part: Record) -> None:
     for row in range(1, stream.part_count):
         other = parts[row]
-        if other.state == LIVE and other.event != part.event:
-            formed = _is_formed(stream, levels, other)
-            if (formed or not is_impulsive(other)) and are_one_sound(
-                part, other, formed, stream.rate_hz
-            ):
-                join_events(stream, parts, part, other)
+        if other.state != LIVE or other.event == part.event:
+            continue
+        formed = _is_formed(stream, levels, other)
+        if not (formed or not is_impulsive(other)) or not are_one_sound(
+            part, other, formed, stream.rate_hz
+        ):
+            continue
+        lesser = min(_strongest(stream, parts, part.event), _strongest(stream, parts, other.event))
+        if min(part.energy, other.energy) >= _WEAKEST_LINK * lesser:
+            join_events(stream, parts, part, other)
 
 
 @helper
@@ -99,6 +115,7 @@ def _find_train(stream: Record, parts: Records, part: Record) -> None:
             continue
         gap_s = (part.start - other.end) / stream.rate_hz
         alike = 0 <= gap_s <= allowed_s and is_impulsive(other) and bands_touch(part, other)
+        alike = alike and 1 / _CLICK_RATIO < part.peak / other.peak < _CLICK_RATIO
         if (
             alike
             and gap_s <= _train_gap_s(stream, parts, other.event)
@@ -160,6 +177,7 @@ def _what_is_due(stream: Record, levels: Records, parts: Records, first_row: int
         part = parts[row]
         if part.state >= LIVE and part.event == event:
             part.due, part.announced = due, True
+            part.in_band |= part.kind == ISLAND or stream.low_hz <= part.centre_hz <= stream.high_hz
             if due == FINAL_DUE:
                 disown(levels[part.level], row, np.int64(0))
     return True
@@ -172,11 +190,15 @@ def group_parts(stream: Record, levels: Records, parts: Records) -> bool:
         part = parts[row]
         if part.state == LIVE and part.changed and _is_formed(stream, levels, part):
             part.changed = False
-            _find_kin(stream, levels, parts, part)
             if is_impulsive(part):
                 if part.kind == PATCH:
                     part.count = 1
+                # Bonds that would hold even within a train come before the train itself.
+                was_in_train, part.in_train = part.in_train, True
+                _find_kin(stream, levels, parts, part)
+                part.in_train = was_in_train
                 _find_train(stream, parts, part)
+            _find_kin(stream, levels, parts, part)
     is_due = False
     for row in range(1, stream.part_count):
         part = parts[row]

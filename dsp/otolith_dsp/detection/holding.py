@@ -10,8 +10,6 @@ from otolith_dsp.arrays import Record, Records
 from otolith_dsp.compiling import helper
 from otolith_dsp.detection.state import KEPT_NOISE_BLOCKS, LIVE, PATCH
 
-# Shorter sounds cannot have been absorbed.
-_SHORTEST_S = 3.0
 # After this a sound is background.
 _LONGEST_S = 24.0
 # It goes on while its band keeps this share of its mean excess power, and is clear of the noise.
@@ -31,8 +29,11 @@ def hold_long_parts(
         part = parts[row]
         if part.state != LIVE or part.kind != PATCH or part.level != level.index:
             continue
-        is_long = part.end - part.start > _SHORTEST_S * stream.rate_hz
-        is_current = part.held_end >= end - 2 * block_length
+        is_long = part.end - part.start >= block_length // 2 and part.start < end - 2 * block_length
+        is_current = (
+            end - 3 * block_length // 2 - part.hop <= part.held_end
+            and part.end < end - block_length
+        )
         if not is_long or not is_current or end - part.start > _LONGEST_S * stream.rate_hz:
             continue
         half_width_hz = max(np.sqrt(3 * part.variance_hz2), level.bin_hz / 2)

@@ -19,31 +19,60 @@ FRAME_WORTH = 0.9
 BIN_WORTH = 0.7
 # A band this far from its usual level holds an event. A rise of 20 dB a minute stays within it.
 _LARGEST_DRIFT = 2.3
+# Four blocks in a row this far under the usual level show that a sound has stopped.
+_STOPPED_RATIO = 6.0
+_FEWEST_ROUGHNESS_ROWS = 6
+# Scales the standard error of a roughness, to what Gaussian noise seldom reaches.
+_CHANCE = 2.0
+# Blocks average away the quicker half of the noise's swells.
+_UNSEEN_ROUGHNESS = 2.0
+# Roughness never raises a threshold by more than this, so that loud sounds cannot hide others.
+_MOST_RAISED = 3.0
+# A line is a bin this many times the bins either side of its main lobe. Its power counts extra.
+_LINE_CONTRAST = 1.25
+_LINE_REACH_BINS = 3
+_LINE_MARGIN = 3.0
 # The window's leakage, as straight skirts: power one bin from a peak, and its fall per bin.
 _SKIRTS = ((0.25, 0.25), (10**-3.5, 10**-0.15), (10**-7.0, 10**-0.03), (10**-12.0, 1.0))
 
 
 @helper
-def _usual_power(level: Record, tracker: Record, rank: int, usual: Floats, below: Floats) -> None:
-    """The value of this rank among the rows, in each bin. Counting vectorises; sorting does not."""
+def _usual_power(stream: Record, level: Record, tracker: Record, rows: int, usual: Floats) -> None:
+    """A low quantile of the rows in each bin, from minima and counts, which vectorise.
+
+    It ranks the second smallest of each four rows in `stream.slots`.
+    """
     first, last = level.first_tracked, level.last_tracked
+    groups = (rows + 3) // 4
+    for group in range(groups):
+        one = tracker.rows[stream.slots[4 * group % rows]][first:last]
+        two = tracker.rows[stream.slots[(4 * group + 1) % rows]][first:]
+        three = tracker.rows[stream.slots[(4 * group + 2) % rows]][first:]
+        four = tracker.rows[stream.slots[(4 * group + 3) % rows]][first:]
+        second = stream.row_groups[group]
+        for index in range(len(one)):
+            a, b, c, d = one[index], two[index], three[index], four[index]
+            second[index] = min(max(min(a, b), min(c, d)), min(max(a, b), max(c, d)))
+    below, rank = stream.scratch[1], np.float32(int(_USUAL_QUANTILE * groups))
     for index in range(len(usual)):
-        usual[index] = 0
-    for slot in range(level.row_count):
-        if not tracker.row_frames[slot]:
-            continue
-        row = tracker.rows[slot][first:last]
-        for index in range(len(row)):
+        usual[index] = below[index] = 0
+    for group in range(groups):
+        own = stream.row_groups[group]
+        for other_group in range(groups):
+            other = stream.row_groups[other_group]
+            for index in range(len(usual)):
+                below[index] += np.float32(other[index] < own[index])
+        for index in range(len(usual)):
+            usual[index] = max(usual[index], own[index] * np.float32(below[index] <= rank))
             below[index] = 0
-        for other_slot in range(level.row_count):
-            if tracker.row_frames[other_slot]:
-                other = tracker.rows[other_slot][first:last]
-                for index in range(len(row)):
-                    below[index] += np.float32(other[index] < row[index])
-        for index in range(len(row)):
-            usual[index] = max(
-                usual[index], row[index] * np.float32(below[index] <= np.float32(rank))
-            )
+    # When a long sound stops, the quiet is believed at once, so that the next one is heard.
+    for number in range(min(rows, 4)):
+        row = tracker.rows[stream.slots[number]][first:last]
+        for index in range(len(usual)):
+            below[index] = max(below[index], row[index])
+    for index in range(len(usual)):
+        has_stopped = below[index] * np.float32(_STOPPED_RATIO) < usual[index]
+        usual[index] = below[index] if has_stopped else usual[index]
 
 
 @helper
@@ -67,45 +96,93 @@ def _gated_mean(
 
 
 @helper
-def _band_level(row: Floats, inverse: Floats, gate: float) -> float:
-    """A row's mean power over the shape, leaving out tones; 0 if an event fills the band."""
-    total, kept = np.float32(0), np.float32(0)
+def _compare_row(row: Floats, inverse: Floats, gate: float) -> tuple[float, float]:
+    """A row's mean power over the shape and its relative variance, leaving out tones.
+
+    The mean is 0 if an event fills the band.
+    """
+    total = squares = kept = np.float32(0)
     for index in range(len(row)):
         ratio = row[index] * inverse[index]
         inside = ratio <= np.float32(gate)
-        total += ratio if inside else np.float32(0)
-        kept += np.float32(inside)
-    return float(total / kept) if kept > 0.75 * len(row) else 0.0
+        ratio = ratio if inside else np.float32(0)
+        total, squares, kept = total + ratio, squares + ratio * ratio, kept + np.float32(inside)
+    if kept <= 0.75 * len(row) or not total:
+        return 0.0, 0.0
+    return float(total / kept), float(squares * kept / total**2 - 1)
 
 
 @helper
-def _follow_trend(
-    level: Record, tracker: Record, block: int, band: int, gate: float, inverse: Floats
+def _median(values: Floats) -> float:
+    median = 0.0
+    for value in values:
+        below = 0
+        for other in values:
+            below += other < value
+        median = max(median, value if 2 * below < len(values) else 0.0)
+    return median
+
+
+@helper
+def _study_band(
+    stream: Record,
+    level: Record,
+    tracker: Record,
+    block: int,
+    band: int,
+    gate: float,
+    inverse: Floats,
 ) -> float:
-    """The band's level in the next block, over that of the shape.
+    """Add the band's roughness to the tracker's, and return its next level over that of the shape.
 
     Only a rise is extrapolated: lagging behind a fall is harmless, overshooting it is not.
     """
     low, high = level.band_edges[band], level.band_edges[band + 1]
-    row_worth = (high - low) * BIN_WORTH * level.block_frames * FRAME_WORTH
-    limit = _LARGEST_DRIFT * (1 + 2 / np.sqrt(row_worth))
-    count = age_sum = age_squares = log_sum = products = 0.0
-    for age in range(min(block + 1, level.row_count)):
+    row_variance = 1 / ((high - low) * BIN_WORTH * level.block_frames * FRAME_WORTH)
+    limit = _LARGEST_DRIFT * (1 + 2 * np.sqrt(row_variance))
+    variances, jumps = stream.row_groups[0], stream.row_groups[1]
+    calm, previous = 0, 0.0
+    fitted = age_sum = age_squares = log_sum = products = 0.0
+    for age in range(level.row_count):
         slot = (block - age) % level.row_count
-        if tracker.row_frames[slot] and count < level.trend_rows:
-            ratio = _band_level(tracker.rows[slot][low:high], inverse[low:high], 1.6 * gate)
-            if 1 / limit < ratio < limit:
-                count += 1
-                age_sum += age
-                age_squares += age * age
-                log_sum += np.log(ratio) + 0.5 / row_worth
-                products += age * (np.log(ratio) + 0.5 / row_worth)
-    if 2 * count < level.trend_rows:
+        if not tracker.row_frames[slot]:
+            continue
+        ratio, variance = _compare_row(tracker.rows[slot][low:high], inverse[low:high], 1.6 * gate)
+        if not 1 / limit < ratio < limit:
+            continue
+        log_ratio = np.log(ratio) + row_variance / 2
+        variances[calm] = variance * tracker.row_frames[slot] * FRAME_WORTH
+        jumps[calm] = (log_ratio - previous) ** 2 / 2
+        calm, previous = calm + 1, log_ratio
+        # While the held-back sound is searched, the oldest rows are still to come.
+        if fitted < level.trend_rows and age <= block:
+            fitted, age_sum, age_squares = fitted + 1, age_sum + age, age_squares + age * age
+            log_sum, products = log_sum + log_ratio, products + age * log_ratio
+    if calm >= _FEWEST_ROUGHNESS_ROWS:
+        # Only what chance cannot explain counts. The median of a squared Gaussian is 0.45.
+        excess = _median(variances[:calm]) - 1 - _CHANCE / np.sqrt(calm * (high - low))
+        swell = _median(jumps[1:calm]) / 0.45 - row_variance * (1 + _CHANCE / np.sqrt(calm))
+        tracker.bin_roughness += (
+            max(0.0, excess / level.block_frames / FRAME_WORTH) / level.band_count
+        )
+        tracker.band_roughness += max(0.0, swell) / level.band_count
+    if 2 * fitted < level.trend_rows:
         return 1.0
-    spread = max(age_squares - age_sum**2 / count, 1.0)
-    rise_per_block = max(0.0, (age_sum * log_sum / count - products) / spread)
-    blocks_ahead = min(age_sum / count + 1, count)
-    return min(float(np.exp(log_sum / count + rise_per_block * blocks_ahead)), limit)
+    spread = max(age_squares - age_sum**2 / fitted, 1.0)
+    rise_per_block = max(0.0, (age_sum * log_sum / fitted - products) / spread)
+    blocks_ahead = min(age_sum / fitted + 1, fitted)
+    return min(float(np.exp(log_sum / fitted + rise_per_block * blocks_ahead)), limit)
+
+
+@helper
+def _widen_lines(noise: Floats, original: Floats) -> None:
+    """Leave room above lines, which swell and fade far more slowly than the noise around them."""
+    for index in range(len(noise)):
+        original[index] = noise[index]
+    lines, above = noise[_LINE_REACH_BINS:], original[2 * _LINE_REACH_BINS :]
+    for index in range(len(noise) - 2 * _LINE_REACH_BINS):
+        line = lines[index] - np.float32(_LINE_CONTRAST) * max(original[index], above[index])
+        lines[index] += np.float32(_LINE_MARGIN) * max(line, np.float32(0))
 
 
 @helper
@@ -129,7 +206,9 @@ def _cover_leakage(noise: Floats, raised: Floats) -> None:
 def estimate(stream: Record, level: Record, tracker: Record, block: int) -> None:
     """Set the noise for the block after this one."""
     rows = frames = 0
-    for slot in range(level.row_count):
+    for age in range(level.row_count):
+        slot = (block - age) % level.row_count
+        stream.slots[rows] = slot
         rows += tracker.row_frames[slot] > 0
         frames += tracker.row_frames[slot]
     noise = tracker.noise[level.first_tracked : level.last_tracked]
@@ -140,17 +219,19 @@ def estimate(stream: Record, level: Record, tracker: Record, block: int) -> None
     # Passes all but a few in a thousand blocks of Gaussian noise.
     gate = (1 + 1.3 / np.sqrt(frames / rows * FRAME_WORTH)) ** 3
     usual, spare = stream.scratch[0][: len(noise)], stream.scratch[1]
-    _usual_power(level, tracker, int(_USUAL_QUANTILE * rows), usual, spare)
+    _usual_power(stream, level, tracker, rows, usual)
     _gated_mean(level, tracker, block, gate, usual, spare)
-    _cover_leakage(noise, spare)
     for index in range(level.first_tracked, level.last_tracked):
         spare[index] = 1 / tracker.noise[index]
+    tracker.bin_roughness = tracker.band_roughness = 0
     for band in range(level.band_count):
-        gain = np.float32(_follow_trend(level, tracker, block, band, gate, spare))
+        gain = np.float32(_study_band(stream, level, tracker, block, band, gate, spare))
         low = level.band_edges[band] if band else level.first_tracked
         high = level.band_edges[band + 1] if band + 1 < level.band_count else level.last_tracked
         for index in range(low, high):
             tracker.noise[index] *= gain
+    _widen_lines(noise, spare)
+    _cover_leakage(noise, spare)
     band_bins = (level.high_bin - level.low_bin) / level.band_count
     trend_frames = min(frames, level.trend_rows * level.block_frames)
     tracker.bin_variance = 1 / (frames * FRAME_WORTH)
@@ -178,7 +259,16 @@ def learn(level: Record, tracker: Record, frame: int, power: Floats, usable: boo
 
 
 @helper
-def allow_for_error(tile: Record, tracker: Record) -> None:
-    """Raise a threshold so that it keeps its false-alarm rate although the noise is estimated."""
+def set_threshold(tile: Record, tracker: Record, is_rough: bool) -> None:
+    """Keep a tile's false-alarm rate although the noise is estimated, and may be rough.
+
+    A real sea is rough: its power swells and fades more than that of Gaussian noise does.
+    """
     variance = tracker.bin_variance / tile.independent_bins + tracker.band_variance
     tile.threshold = tile.ideal * np.exp((tile.steepness + 1) * variance / 2)
+    if is_rough:
+        roughness = tracker.bin_roughness / tile.independent_bins + tracker.band_roughness
+        # The tile's own spread and the roughness add in quadrature, at about 5.7 sigma.
+        own = 32 / tile.steepness
+        raised = np.sqrt(own**2 + 32 * _UNSEEN_ROUGHNESS * roughness) - own
+        tile.threshold *= min(np.exp(raised), _MOST_RAISED)

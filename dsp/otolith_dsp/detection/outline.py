@@ -8,8 +8,11 @@ from otolith_dsp.arrays import Records
 from otolith_dsp.detection.plan import LONGEST_CUT, LONGEST_CUT_S, Plan
 from otolith_dsp.detection.state import ISLAND, PULSES
 
-# Parts with less than this share of an event's energy are its splatter, and stay out of its box.
-_LEAST_SHARE = 2e-4
+# A part stays out of its event's box if it is both this small a share of the energy, and this
+# much fainter than the strongest part: it is splatter, or noise that the event happened to touch.
+_LEAST_SHARE = 0.02
+_LEAST_PEAK = 2e-3
+_CLEAR_PEAK = 25.0
 _FEWEST_CLICKS = 2
 
 
@@ -56,7 +59,8 @@ def _clicks(parts: Records) -> tuple[int | None, float | None]:
 def outline_of(parts: Records, plan: Plan, levels: Records) -> Outline:
     energies = parts["energy"]
     main = parts[energies.argmax()]
-    kept = parts[energies >= _LEAST_SHARE * energies.sum()]
+    is_bright = parts["peak"] >= max(_LEAST_PEAK * parts["peak"].max(), _CLEAR_PEAK)
+    kept = parts[is_bright | (energies >= min(_LEAST_SHARE * energies.sum(), main["energy"]))]
     length = int(levels[0]["length"])
     start = min(max(0, int(kept["start"].min())), length - 1)
     end = max(start + 1, min(length, int(kept["held_end"].max())))

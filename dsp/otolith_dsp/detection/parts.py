@@ -5,9 +5,11 @@ Row 0 is never used, so that 0 can mean no part. The last row holds the hit bein
 
 from otolith_dsp.arrays import Record, Records
 from otolith_dsp.compiling import helper
-from otolith_dsp.detection.state import FREE, LIVE, MAX_PARTS, NOTHING_DUE, TENTATIVE
+from otolith_dsp.detection.state import CELL_MARGIN, FREE, LIVE, MAX_PARTS, NOTHING_DUE, TENTATIVE
 
 HIT = MAX_PARTS - 1
+# A patch with no cell above this is faint enough to break into pieces.
+FAINT_PEAK = 25.0
 
 
 @helper
@@ -15,9 +17,9 @@ def begin_hit(parts: Records, level: Record, kind: int, start: int, end: int) ->
     """The row in which to describe a new hit. Its caller sets the band and the energy."""
     hit = parts[HIT]
     hit.state, hit.kind, hit.level, hit.event, hit.due = LIVE, kind, level.index, 0, NOTHING_DUE
-    hit.announced, hit.changed, hit.in_train = False, True, False
+    hit.announced, hit.changed, hit.in_train, hit.in_band = False, True, False, False
     hit.start, hit.end, hit.held_end, hit.last_pulse = start, end, end, start
-    hit.hop, hit.bin_hz, hit.count = level.hop * level.step, level.bin_hz, 0
+    hit.hop, hit.bin_hz, hit.count, hit.area = level.hop * level.step, level.bin_hz, 0, 0
     hit.centre, hit.time_variance = (start + end) / 2, (end - start) ** 2 / 12
     return hit
 
@@ -54,6 +56,8 @@ def absorb(part: Record, other: Record) -> None:
     part.count, part.last_pulse = part.count + other.count, max(part.last_pulse, other.last_pulse)
     part.state, part.changed = max(part.state, other.state), True
     part.in_train |= other.in_train
+    part.in_band |= other.in_band
+    part.area += other.area
     other.state = FREE
 
 
@@ -99,7 +103,7 @@ def keep_hit(stream: Record, parts: Records) -> int:
 @helper
 def disown(level: Record, row: int, heir: int) -> None:
     """Hand the bins of a part to another, or to none."""
-    owner = level.owner[: level.high_bin]
+    owner = level.owner[: level.high_bin + CELL_MARGIN]
     for index in range(len(owner)):
         owner[index] = heir if owner[index] == row else owner[index]
     if level.open_run == row:

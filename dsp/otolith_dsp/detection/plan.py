@@ -26,6 +26,11 @@ LONGEST_CUT_S = 24.0
 # Endless events are split on a grid at least this coarse, so that a 20 s sound never is.
 _SHORTEST_GRID_S = 22.0
 _LONGEST_TICK_S = 0.045
+# A pause longer than this separates two clear sounds.
+_LONGEST_GAP_S = 0.07
+# The FFT is over twice as fast on four frames at once, so levels with short hops wait for four.
+_BATCH_FRAMES = 4
+_LONGEST_BATCHED_HOP_S = 0.022
 
 # Window length against a level's rate. Each suits the sweep rates of the calls in its band, and
 # those that reach 1 kHz are short enough to announce a ping within 250 ms.
@@ -35,6 +40,8 @@ _WINDOWS_S = (0.68, 0.34, 0.17, 0.064, 0.043, 0.021, 0.0107)
 # as low as its window resolves if that saves a level.
 _BAND_FOOT, _LOWEST_FOOT = 0.094, 0.06
 _BAND_TOP = 0.495
+# The search reaches this far past the user's band, to tell a sound in it from the skirt of one outside.
+_GUARD_RATIO = 1.25
 # With shorter hops, one frame is itself no longer than a pulse tile and its surround.
 _SHORTEST_PULSE_HOP = 64
 # Independent cells wanted in each noise band every second, and in the fit of its trend.
@@ -101,7 +108,7 @@ def _level(index: int, input_hz: float, low_hz: float, high_hz: float) -> dict[s
     block_frames = _round_size(noise.BLOCK_S * rate_hz / hop)
     block_s = block_frames * hop / rate_hz
     band_count = int(np.clip(bins * bin_hz // _BAND_CELLS_PER_S, 1, state.MAX_NOISE_BANDS))
-    row_count = min(round(noise.HISTORY_S / block_s), state.MAX_NOISE_ROWS)
+    row_count = min(4 * round(noise.HISTORY_S / block_s / 4), state.MAX_NOISE_ROWS)
     trend_rows = _TREND_CELLS * band_count / (max(bins, 1) * bin_hz * block_s)
     kept = max(
         (HELD_BACK_S + 0.2) * rate_hz,
@@ -116,6 +123,8 @@ def _level(index: int, input_hz: float, low_hz: float, high_hz: float) -> dict[s
         "ring_size": 1 << int(kept + 2 * ring.MIRROR).bit_length(),
         "length": state.NEVER,
         "hop": hop,
+        "gap_frames": min(2, int(_LONGEST_GAP_S * rate_hz / hop)),
+        "batch": _BATCH_FRAMES if hop / rate_hz <= _LONGEST_BATCHED_HOP_S else 1,
         "bin_hz": bin_hz,
         "low_bin": low_bin,
         "high_bin": high_bin,
@@ -143,13 +152,18 @@ def make_plan(
         raise OtolithError(
             f"false alarms per hour is {false_alarms_per_hour:g}; it must be {least:g} to {most:g}"
         )
-    levels = [_level(0, rate_hz, low_hz, high_hz)]
-    while low_hz < _LOWEST_FOOT * levels[-1]["rate_hz"]:
-        levels.append(_level(len(levels), rate_hz, low_hz, high_hz))
+    searched_hz = (
+        max(LOWEST_HZ, low_hz / _GUARD_RATIO),
+        min(_BAND_TOP * rate_hz, high_hz * _GUARD_RATIO),
+    )
+    levels = [_level(0, rate_hz, *searched_hz)]
+    while searched_hz[0] < _LOWEST_FOOT * levels[-1]["rate_hz"]:
+        levels.append(_level(len(levels), rate_hz, *searched_hz))
 
     # Every octave gets the same share of the false alarms.
     octaves = np.array([math.log2(level["high_bin"] / level["low_bin"]) for level in levels])
-    shares_per_s = false_alarms_per_hour / 3600 * octaves / octaves.sum()
+    in_band = math.log(high_hz / low_hz) / math.log(searched_hz[1] / searched_hz[0])
+    shares_per_s = false_alarms_per_hour / 3600 / in_band * octaves / octaves.sum()
     tiles = np.zeros((len(levels), state.MAX_TILES), state.TILE)
     pulse_tiles = np.zeros((len(levels), state.MAX_PULSE_TILES), state.TILE)
     offset, period = 0, 1
@@ -166,7 +180,9 @@ def make_plan(
         )
         tiles[index, : len(own)], pulse_tiles[index, : len(pulses)] = own, pulses
         level["tile_count"], level["pulse_tile_count"] = len(own), len(pulses)
-        frames = math.lcm(level["block_frames"], max(1, int(tiles[index]["stride"].max())))
+        frames = math.lcm(
+            level["block_frames"], level["batch"], max(1, int(tiles[index]["stride"].max()))
+        )
         period = math.lcm(period, frames * hop * level["step"])
 
     hop = levels[0]["hop"]

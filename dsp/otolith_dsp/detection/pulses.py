@@ -13,8 +13,8 @@ from otolith_dsp.detection.whitening import gain_of, tracked_spectrum, transform
 
 _CLEAR, _REMOVED, _REPORTED = 0, 1, 2
 _SURROUND_GROUPS = 16
-# The surround of Gaussian noise stays between these, and then thresholds are left alone.
-_QUIET_SURROUND, _LOUD_SURROUND = 0.6, 1.5
+# The surround of Gaussian noise mostly stays between these, and then thresholds are left alone.
+_QUIET_SURROUND, _LOUD_SURROUND = 0.6, 1.05
 # Pulses closer than this are one run.
 _RUN_GAP_S = 0.1
 # Of two pulses this close and this different in energy, the weaker is an echo and is not counted.
@@ -27,17 +27,18 @@ _RESIDUE = np.float32(0.02)
 @helper
 def _typical_energy(grains: Floats, groups: Floats) -> float:
     """The median grain energy, which a pulse shorter than half a hop cannot move."""
-    size = max(1, len(grains) // _SURROUND_GROUPS)
+    size = -(-len(grains) // _SURROUND_GROUPS)
     count = len(grains) // size
-    for group in range(count):
-        groups[group] = 0
-        for index in range(group * size, (group + 1) * size):
-            groups[group] += grains[index]
+    for group in range(_SURROUND_GROUPS):
+        total = np.float32(0 if group < count else np.inf)
+        for index in range(size):
+            total += grains[np.uint64(min(group, count - 1) * size + index)]
+        groups[group] = total
     median = np.float32(0)
     for group in range(count):
-        below = np.int32(0)
-        for other in range(count):
-            below += np.int32(groups[other] < groups[group])
+        below = np.float32(0)
+        for other in range(_SURROUND_GROUPS):
+            below += np.float32(groups[other] < groups[group])
         median = max(median, groups[group] if 2 * below < count else np.float32(0))
     return float(median / size)
 
@@ -106,8 +107,21 @@ def find_pulses(stream: Record, level: Record, tiles: Records) -> bool:
     report_floor = max(1.0, surround / _LOUD_SURROUND)
     # Among shrimp the floor is well under the mean. Removal follows it down; reporting does not.
     removal_floor = min(report_floor, surround / _QUIET_SURROUND)
-    for index in range(level.pulse_tile_count):
-        _mark(level, tiles[index], removal_floor, report_floor)
+    count, width = level.hop // GRAIN, 1
+    sums, spare = level.grains[:], 0
+    for number in range(level.pulse_tile_count):
+        tile = tiles[number]
+        # Marking is serial, so first see with vectors whether there is anything to mark.
+        while width < tile.width:
+            wide, beyond = stream.scratch[spare], sums[width:]
+            for grain in range(count + count // 2):
+                wide[grain] = sums[grain] + beyond[grain]
+            sums, spare, width = wide[:], 1 - spare, 2 * width
+        least, passing = np.float32(tile.threshold * removal_floor), np.int32(0)
+        for grain in range(count):
+            passing |= np.int32(sums[grain] > least)
+        if passing:
+            _mark(level, tile, removal_floor, report_floor)
     marked = 0
     for grain in range(2 * level.hop // GRAIN):
         marked += level.grain_marks[grain]

@@ -16,9 +16,11 @@ MAX_NOISE_BANDS = 4
 # Blocks last at least 0.4 s, so this reaches back to the start of the longest event.
 KEPT_NOISE_BLOCKS = 160
 MAX_TILE_FRAMES = 32
-MAX_TILES = 80
+MAX_TILES = 64
+WIDEST_TILE = 128
 # Zeros either side of a row of cells, so that sloping tiles need no bounds checks.
-CELL_MARGIN = 64
+CELL_MARGIN = 32
+ROW_LENGTH = MAX_HOP + 128
 MAX_PULSE_TILES = 3
 # Whitened energy is summed in grains of this many samples before pulses are sought.
 GRAIN = 8
@@ -37,6 +39,8 @@ TRACKER = np.dtype(
         ("noise", "f4", (MAX_BINS,)),  # the estimate; infinite while there is none
         ("bin_variance", "f8"),  # relative variance of the estimate: a bin's own...
         ("band_variance", "f8"),  # ...and what its whole band shares
+        ("bin_roughness", "f8"),  # the same two of the noise itself, beyond that of Gaussian noise
+        ("band_roughness", "f8"),
     ],
     align=True,
 )
@@ -46,6 +50,7 @@ TILE = np.dtype(
         ("frames", "i8"),
         ("width", "i8"),  # in bins, or in grains for a pulse tile
         ("slope", "f8"),  # bins a frame
+        ("shifts", "i8", (MAX_TILE_FRAMES,)),  # of each frame, from the newest back
         ("stride", "i8"),  # frames between tests
         ("ideal", "f8"),  # threshold on the tile's sum, were the noise known exactly
         ("steepness", "f8"),  # -d ln(false alarms) / d ln(threshold)
@@ -66,6 +71,7 @@ LEVEL = np.dtype(
         ("written", "i8"),
         ("length", "i8"),  # where the stream ended, or NEVER
         ("hop", "i8"),
+        ("batch", "i8"),  # frames that are transformed together
         ("bin_hz", "f8"),
         ("low_bin", "i8"),  # the bins searched are low_bin:high_bin; none if they are equal
         ("high_bin", "i8"),
@@ -93,9 +99,12 @@ LEVEL = np.dtype(
         ("surround", "f4", (3,)),  # typical grain energy of each hop
         ("open_run", "i8"),  # the part that the next pulse may extend, or 0
         ("floors", "f4", (KEPT_NOISE_BLOCKS, MAX_BINS)),
-        ("cells", "f4", (MAX_TILE_FRAMES, MAX_BINS + 2 * CELL_MARGIN)),
-        ("owner", "i8", (MAX_BINS,)),  # the part last seen in each bin, or 0
-        ("owner_end", "i8", (MAX_BINS,)),
+        ("cells", "f4", (MAX_TILE_FRAMES * ROW_LENGTH,)),
+        # The same in eighths. Tiles are screened on these, since twice as many fit a vector.
+        ("eighths", "u2", (MAX_TILE_FRAMES * ROW_LENGTH,)),
+        ("gap_frames", "i8"),  # hits this near each other are one patch
+        ("owner", "i8", (ROW_LENGTH,)),  # the part last seen in each bin, or 0
+        ("owned_frame", "i8", (ROW_LENGTH,)),
     ],
     align=True,
 )
@@ -106,6 +115,8 @@ FLOOR, TOTAL = 0, 1
 STREAM = np.dtype(
     [
         ("rate_hz", "f8"),
+        ("low_hz", "f8"),
+        ("high_hz", "f8"),
         ("tick", "i8"),  # all work is done in steps of this many samples, whatever the blocks
         ("look_ahead", "i8"),  # taken in before a tick, so that a dropout is known in time
         ("grid", "i8"),
@@ -127,7 +138,10 @@ STREAM = np.dtype(
         # A tick's frames, and a last one for the pulses being removed.
         ("frames", "f4", (MAX_FRAMES_PER_TICK + 1, MAX_WINDOW + 16)),
         ("bins", "c8", (MAX_FRAMES_PER_TICK + 1, MAX_BINS)),
-        ("scratch", "f4", (4, MAX_BINS + 2 * CELL_MARGIN)),
+        ("scratch", "f4", (4, MAX_BINS)),
+        ("slots", "i8", (MAX_NOISE_ROWS + 1,)),
+        ("row_groups", "f4", (MAX_NOISE_ROWS // 4, MAX_BINS)),
+        ("tile_sums", "u2", (2, 2 * ROW_LENGTH)),
     ],
     align=True,
 )
@@ -146,6 +160,7 @@ PART = np.dtype(
         ("announced", "?"),
         ("changed", "?"),  # since it was last compared with the other parts
         ("in_train", "?"),
+        ("in_band", "?"),  # was centred in the user's band when its event was due
         ("due", "i8"),
         ("start", "i8"),
         ("end", "i8"),
@@ -155,6 +170,7 @@ PART = np.dtype(
         ("low_hz", "f8"),
         ("high_hz", "f8"),
         ("energy", "f8"),  # above the noise, in units of its density
+        ("area", "i8"),  # cells claimed
         ("peak", "f8"),  # of the strongest cell or pulse
         ("centre", "f8"),  # the next four are weighted by energy
         ("time_variance", "f8"),

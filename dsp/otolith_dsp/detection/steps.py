@@ -9,11 +9,9 @@ from otolith_dsp.detection.holding import hold_long_parts
 from otolith_dsp.detection.intake import take_in
 from otolith_dsp.detection.ring import fill_level, reach
 from otolith_dsp.detection.state import (
-    CELL_MARGIN,
     FLOOR,
     KEPT_NOISE_BLOCKS,
     MAX_FRAMES_PER_TICK,
-    MAX_TILE_FRAMES,
     TOTAL,
 )
 from otolith_dsp.detection.tiles import search_frame
@@ -29,7 +27,7 @@ def _renew_total(
     noise.estimate(stream, level, tracker, block)
     whitening.design_filter(level, tracker, (block + 1) * level.block_frames)
     for index in range(level.pulse_tile_count):
-        noise.allow_for_error(tiles[index], tracker)
+        noise.set_threshold(tiles[index], tracker, np.bool_(False))
 
 
 @helper
@@ -41,7 +39,7 @@ def _renew_floor(
     for index in range(level.first_tracked, level.last_tracked):
         kept[index] = tracker.noise[index]
     for index in range(level.tile_count):
-        noise.allow_for_error(tiles[index], tracker)
+        noise.set_threshold(tiles[index], tracker, np.bool_(True))
 
 
 @helper
@@ -70,12 +68,9 @@ def _search(
         pulses.report_pulses(stream, level, parts, frame)
     ends_block = _learn_frame(stream, level, floor, frame)
     background = floor.noise[level.low_bin : level.high_bin]
-    cells = level.cells[frame % MAX_TILE_FRAMES][CELL_MARGIN:]
     for index in range(len(background)):
-        cells[index] = power[index] / (
-            background[index] + (residue[index] if has_pulses else np.float32(0))
-        )
-    search_frame(stream, level, tiles, parts, frame)
+        power[index] /= background[index] + (residue[index] if has_pulses else np.float32(0))
+    search_frame(stream, level, tiles, parts, frame, power[: len(background)])
     level.searched = frame * level.hop * level.step
     if ends_block:
         hold_long_parts(stream, level, floor, parts, frame // level.block_frames)
@@ -150,7 +145,8 @@ def advance(
             if index:
                 fill_level(ring, levels, index, min(available, level.length))
             # Frames past the stream's end bring the last real ones through, and end their block.
-            last = min(available // level.hop, level.length // level.hop + level.block_frames + 4)
+            last = min(available // level.hop, level.length // level.hop + level.block_frames + 8)
+            last -= last % level.batch
             while level.tile_count and level.next_frame < last:
                 count = min(last - level.next_frame, MAX_FRAMES_PER_TICK)
                 _run_frames(

@@ -32,7 +32,7 @@ _SUPPORT_PROBABILITY = 3e-6
 _WIDEST_SUPPORT = 2
 # Neighbouring tests fire together, so there are fewer false events than false tests. Measured in
 # Gaussian noise by benchmarks/false_alarms.py.
-_TESTS_PER_FALSE_EVENT = 2.0
+_TESTS_PER_FALSE_EVENT = 4.5
 
 _TILT = np.linspace(0.02, 0.99, 160)[:, None]
 
@@ -77,6 +77,8 @@ def _tile(
     tile = np.zeros((), TILE)
     for name, value in shape.items():
         tile[name] = value
+    ages = np.arange(tile["frames"])
+    tile["shifts"][ages] = np.floor(tile["slope"] * ((len(ages) - 1) / 2 - ages) + 0.5)
     tile["ideal"] = np.interp(-np.log(probability), surprises, thresholds)
     tile["steepness"] = np.interp(-np.log(probability), surprises, steepness)
     support = np.interp(-np.log(_SUPPORT_PROBABILITY), surprises, thresholds)
