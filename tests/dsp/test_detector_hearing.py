@@ -241,6 +241,15 @@ def test_repeated_pings_stay_separate(ping, interval_s, snr_db):
     assert_boxed(detect(samples, WIDE_RATE_HZ), *boxes)
 
 
+@pytest.mark.parametrize("interval_s", [0.3, 0.5, 1])
+def test_a_pinger_is_still_heard_after_half_a_minute(interval_s):
+    samples = noise(1, 40, RATE_HZ)
+    boxes = [add(samples, RATE_HZ, s, 0.1, 1_500, 1_500) for s in np.arange(8, 38, interval_s)]
+    events = detect(samples, RATE_HZ)
+    missed_s = [round(float(box.start_s), 1) for box in boxes if not touching(events, box)]
+    assert not missed_s, f"missed {len(missed_s)} of {len(boxes)}: {missed_s}"
+
+
 @pytest.mark.parametrize("rate_hz", [48_000, 384_000])
 def test_a_click_of_a_tenth_of_a_millisecond_is_found(rate_hz):
     samples = noise(1, 3, rate_hz)
