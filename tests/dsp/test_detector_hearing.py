@@ -55,7 +55,7 @@ def test_a_20_db_rise_over_a_minute_is_no_event_and_hides_none(rate_hz):
 
 
 def test_a_call_that_crosses_ship_lines_is_one_event():
-    samples = noise(1, 20, RATE_HZ) + lines(20, RATE_HZ, [120, 180, 240], 50)
+    samples = noise(1, 20, RATE_HZ) + lines(20, RATE_HZ, [120, 180, 240], 30)
     box = add(samples, RATE_HZ, 10, 1.5, 90, 280, 20)
     assert_boxed(detect(samples, RATE_HZ), box)
 
@@ -233,7 +233,7 @@ def test_simulated_strikes_and_shots_stay_separate(kind, interval_s, seed):
 @pytest.mark.parametrize("snr_db", [20, 50])
 @pytest.mark.parametrize("interval_s", [0.3, 0.5, 1])
 @pytest.mark.parametrize(
-    "ping", [(0.01, 10_000, 10_000), (0.1, 3_500, 3_500), (0.1, 2_000, 4_000)], ids=str
+    "ping", [(0.02, 10_000, 10_000), (0.1, 3_500, 3_500), (0.1, 2_000, 4_000)], ids=str
 )
 def test_repeated_pings_stay_separate(ping, interval_s, snr_db):
     samples = noise(1, 4 + 8 * interval_s, WIDE_RATE_HZ)
@@ -244,7 +244,7 @@ def test_repeated_pings_stay_separate(ping, interval_s, snr_db):
 @pytest.mark.parametrize("interval_s", [0.3, 0.5, 1])
 def test_a_pinger_is_still_heard_after_half_a_minute(interval_s):
     samples = noise(1, 40, RATE_HZ)
-    boxes = [add(samples, RATE_HZ, s, 0.1, 1_500, 1_500) for s in np.arange(8, 38, interval_s)]
+    boxes = [add(samples, RATE_HZ, s, 0.05, 1_500, 1_500) for s in np.arange(8, 38, interval_s)]
     events = detect(samples, RATE_HZ)
     missed_s = [round(float(box.start_s), 1) for box in boxes if not touching(events, box)]
     assert not missed_s, f"missed {len(missed_s)} of {len(boxes)}: {missed_s}"

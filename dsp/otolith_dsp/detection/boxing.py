@@ -15,8 +15,9 @@ from otolith_dsp.detection.outline import Outline
 from otolith_dsp.sound import Sound, fast_size
 
 # A box ends where the sound sinks into the noise, or this far below its peak.
-_TIME_DEPTH = 10**-3.0
-_BAND_DEPTH = 10**-2.6
+# Onsets get less, because a band-limited envelope rings ahead of a sharp one.
+_TIME_DEPTHS = (10**-2.2, 10**-3.0)
+_BAND_DEPTHS = (10**-2.6, 10**-2.6)
 _FEWEST_POINTS = 128
 # Averaging this many independent values lets a decay be followed down to about the noise.
 _TAIL_AVERAGE = 24.0
@@ -27,7 +28,12 @@ _LOWEST_SNR = 0.01
 
 @kernel
 def _extent(
-    power: Floats, first: int, last: int, spacing: float, depth: float, excess: Floats
+    power: Floats,
+    first: int,
+    last: int,
+    spacing: float,
+    depths: tuple[float, float],
+    excess: Floats,
 ) -> tuple[int, int]:
     """The outermost points that stand out, or first:last if the sound there is too faint to say.
 
@@ -52,7 +58,7 @@ def _extent(
             excess[index] = total / (2 * reach + 1)
             peak = max(peak, excess[index])
         total -= power[index - reach] - 1 if index >= reach else 0.0
-    least = max(5 / np.sqrt(averaged) + 9 / averaged, peak * depth)
+    least = max(5 / np.sqrt(averaged) + 9 / averaged, peak * depths[1])
     low, high = len(power), 0
     for index in range(len(power)):
         if excess[index] >= min(least, peak):
@@ -62,7 +68,7 @@ def _extent(
     if is_faint or peak < least:
         return first, last
     # Averaging moved each edge outwards, by up to its reach.
-    while low < high - 1 and power[low] - 1 < least / 2:
+    while low < high - 1 and power[low] - 1 < max(least / 2, peak * depths[0]):
         low += 1
     while low < high - 1 and power[high - 1] - 1 < least / 2:
         high -= 1
@@ -74,9 +80,10 @@ def _span(low: float, high: float, count: int) -> tuple[int, int]:
     return first, min(count, max(first + 1, int(np.ceil(high))))
 
 
-def tighten(sound: Sound, outline: Outline, slack_s: float) -> tuple[Sound, float, float]:
+def tighten(sound: Sound, outline: Outline, rate_hz: float) -> tuple[Sound, float, float]:
     """The sound in a tight box, its peak frequency in hertz, and its SNR in that box in dB."""
     assert sound.noise_power is not None
+    slack_s = outline.hop / rate_hz / 2
     bins = sound.bins(outline.search_low_hz, outline.search_high_hz)
     band = sound.whitened(bins)
     size = fast_size(max(_FEWEST_POINTS, len(band)))
@@ -90,12 +97,16 @@ def tighten(sound: Sound, outline: Outline, slack_s: float) -> tuple[Sound, floa
     rough = _span(
         sound.start_s * points_per_s - early, sound.end_s * points_per_s - early, len(envelope)
     )
-    start, end = _extent(envelope, *rough, spacing, _TIME_DEPTH, np.empty_like(envelope))
-    if outline.click_count:
-        start, end = min(start, rough[0]), max(end, rough[1])
+    start, end = _extent(envelope, *rough, spacing, _TIME_DEPTHS, np.empty_like(envelope))
+    if train := outline.train:
+        # Its first and last clicks belong to it, however weak.
+        first_s = sound.end_s - (outline.end - train.start) / rate_hz
+        last_s = sound.end_s - (outline.end - train.end) / rate_hz
+        clicks = _span(first_s * points_per_s - early, last_s * points_per_s - early, len(envelope))
+        start, end = min(start, clicks[0]), max(end, clicks[1])
 
     heard, heard_count = analytic[start:end], end - start
-    if outline.is_pulsed and outline.click_count and envelope[start:end].max() > _PULSE_GATE:
+    if outline.is_pulsed and train and envelope[start:end].max() > _PULSE_GATE:
         gate = np.convolve(envelope[start:end] > _PULSE_GATE, np.ones(int(4 * spacing) + 1))
         gate = gate[int(2 * spacing) :][: end - start] > 0
         heard, heard_count = heard * gate, int(gate.sum())
@@ -109,7 +120,7 @@ def tighten(sound: Sound, outline: Outline, slack_s: float) -> tuple[Sound, floa
         (sound.low_hz - base_hz) / step_hz, (sound.high_hz - base_hz) / step_hz, len(power)
     )
     excess = np.empty_like(power)
-    low, high = _extent(power, *rough, points / (end - start), _BAND_DEPTH, excess)
+    low, high = _extent(power, *rough, points / (end - start), _BAND_DEPTHS, excess)
 
     noise = sound.noise_power[bins][np.arange(low, high) * size // points]
     peak = low + int((np.minimum(excess, power)[low:high] * noise).argmax())

@@ -55,7 +55,7 @@ def cut(outline: Outline, ring: Floats, levels: Records) -> tuple[Sound, float]:
     else:
         noise = np.full(len(spectrum), _SILENCE_DEPTH * float(np.abs(spectrum).max()) ** 2 + 1e-30)
     origin_s = first / rate_hz
-    start_s = max(0.0, outline.start / (step * rate_hz) - origin_s)
-    end_s = min(outline.end / (step * rate_hz) - origin_s, len(samples) / rate_hz)
+    start_s = max(0.0, (outline.start / step - first) / rate_hz)
+    end_s = min(outline.end / step - first, len(samples)) / rate_hz
     box = (start_s, end_s, outline.low_hz, outline.high_hz)
     return Sound(spectrum, noise.astype(np.float32), size / rate_hz, *box), origin_s

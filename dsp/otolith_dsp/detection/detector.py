@@ -10,7 +10,7 @@ from otolith_dsp.detection import edges, ring, state
 from otolith_dsp.detection.boxing import tighten
 from otolith_dsp.detection.cutting import cut
 from otolith_dsp.detection.event import Event
-from otolith_dsp.detection.intake import SHORTEST_ZEROS_S, has_clipped, take_in
+from otolith_dsp.detection.intake import SHORTEST_ZEROS_S, has_clipped, inspect_tail, take_in
 from otolith_dsp.detection.outline import Outline, outline_of
 from otolith_dsp.detection.plan import HELD_BACK_S, SETTLE_S, make_plan
 from otolith_dsp.detection.steps import advance
@@ -50,7 +50,7 @@ class Detector:
         stream["low_hz"], stream["high_hz"] = plan.low_hz, plan.high_hz
         stream["look_ahead"] = SHORTEST_ZEROS_S * rate_hz + 64
         stream["clip_shift"] = max(5, int(rate_hz / 500).bit_length())
-        stream["axes"], stream["part_count"], stream["mutes_checked"] = 1, 1, 1
+        stream["axes"], stream["part_count"] = 1, 1
         self._levels: Records = np.zeros(len(plan.levels), state.LEVEL)
         for level, fields in zip(self._levels, plan.levels, strict=True):
             for name, value in fields.items():
@@ -114,6 +114,7 @@ class Detector:
         had_ended, self._has_ended = self._has_ended, True
         if had_ended or not length:
             return []
+        inspect_tail(self._stream, self._levels[0], self._ring)
         self._levels["length"] = -(-length // self._levels["step"])
         self._extend_edges()
         until = length + int((SETTLE_S + 2) * self._plan.rate_hz)
@@ -135,13 +136,14 @@ class Detector:
                 )
             above = written = int(level["written"])
             count = 2 * int(level["hop"]) + 2 * ring.FILTER_REACH
+            fitted = min(written, edges.FITTED_HOPS * int(level["hop"]))
             if self._is_holding_back:
-                head = ring.read(self._ring, level, 0, min(written, edges.FITTED_SAMPLES))
+                head = ring.read(self._ring, level, 0, fitted)
                 ring.overwrite(
                     self._ring, level, -count, edges.continuation(head[::-1], count)[::-1]
                 )
             if self._has_ended:
-                tail = ring.read(self._ring, level, max(0, written - edges.FITTED_SAMPLES), written)
+                tail = ring.read(self._ring, level, written - fitted, written)
                 ring.overwrite(self._ring, level, written, edges.continuation(tail, count))
 
     def _learn_noise(self, until: int) -> None:
@@ -149,7 +151,7 @@ class Detector:
         self._stream["learning"] = True
         advance(*self._memory, _NO_SAMPLES, until)
         self._stream["learning"], self._stream["now"], self._levels["next_frame"] = False, 0, 0
-        self._trackers["summed"], self._trackers["summed_frames"] = 0, 0
+        self._trackers["quarters"], self._trackers["summed_frames"] = 0, 0
         for name in ("rows", "row_frames"):
             self._trackers[name][:, state.FLOOR] = self._trackers[name][:, state.TOTAL]
         self._is_holding_back = False
@@ -189,7 +191,7 @@ class Detector:
     def _measure(self, number: int, outline: Outline, final: bool) -> Event:
         rate_hz = self._plan.rate_hz
         rough, origin_s = cut(outline, self._ring, self._levels)
-        sound, peak_hz, snr_db = tighten(rough, outline, outline.hop / rate_hz / 2)
+        sound, peak_hz, snr_db = tighten(rough, outline, rate_hz)
         start_s, end_s = origin_s + sound.start_s, origin_s + sound.end_s
         low_hz, high_hz = sound.low_hz, sound.high_hz
         if not outline.is_cut_whole:
@@ -207,8 +209,8 @@ class Detector:
             peak_hz=peak_hz,
             snr_db=snr_db,
             clipped=has_clipped(self._stream, int(start_s * rate_hz), int(end_s * rate_hz)),
-            click_count=outline.click_count,
-            click_interval_s=outline.click_interval and outline.click_interval / rate_hz,
+            click_count=outline.train.count if outline.train else None,
+            click_interval_s=outline.train.mean_interval / rate_hz if outline.train else None,
             sound=sound,
         )
 

@@ -11,7 +11,8 @@ from otolith_dsp.compiling import kernel
 
 # Enough poles for the colour and the strongest dozen lines of one level.
 _ORDER = 32
-FITTED_SAMPLES = 2048
+# The predictor is fitted on so few hops that it does not ring at the pitch of an earlier call.
+FITTED_HOPS = 4
 
 
 @kernel

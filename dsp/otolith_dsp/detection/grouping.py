@@ -4,8 +4,24 @@ import numpy as np
 
 from otolith_dsp.arrays import Record, Records
 from otolith_dsp.compiling import helper
-from otolith_dsp.detection.kinship import LOWEST_CLICK_HZ, are_one_sound, bands_touch, is_impulsive
-from otolith_dsp.detection.parts import absorb, begin_hit, disown, join_events, keep_hit, set_band
+from otolith_dsp.detection.kinship import (
+    CLICK_TAIL_S,
+    FEW_PULSES,
+    LOWEST_CLICK_HZ,
+    TOUCHING_RATIO,
+    are_one_sound,
+    band_gap,
+    is_impulsive,
+)
+from otolith_dsp.detection.parts import (
+    absorb,
+    begin_hit,
+    close_gaps,
+    disown,
+    join_events,
+    keep_hit,
+    set_band,
+)
 from otolith_dsp.detection.plan import SETTLE_S
 from otolith_dsp.detection.state import (
     FINAL_DUE,
@@ -17,6 +33,7 @@ from otolith_dsp.detection.state import (
     MAX_TILE_FRAMES,
     PAST,
     PATCH,
+    PULSES,
     TENTATIVE,
 )
 
@@ -28,14 +45,17 @@ _ANNOUNCE_S = 2.5
 # Clicks this far apart are a train, like a sperm whale's. Lower impulses must be closer, so
 # that a fish's knocks join but pile strikes and airgun shots do not.
 _CLICK_GAP_S = 1.3
-_KNOCK_GAP_S = 0.35
+_KNOCK_GAP_S = 0.45
 # Neighbours in a train differ in energy by less than this.
 _CLICK_RATIO = 300.0
 # A faint scrap may join a loud sound, but may not tie two loud sounds together.
 _WEAKEST_LINK = 0.1
+_OVERSHADOWING_RATIO = 10.0
 # A stretch no longer than this, with this much digital silence either side, is itself a sound.
 _LONGEST_ISLAND_S = 3.0
-_ISLAND_SHORE_S = 0.2
+_ISLAND_SHORE_S = 0.09
+# For this long after unbroken sound, islands are only the background of an input that drops out.
+_FLAKY_S = 45.0
 
 
 @helper
@@ -48,7 +68,9 @@ def find_islands(stream: Record, level: Record, parts: Records) -> None:
         if after[0] + 2 * shore > stream.now:
             return
         has_shores = min(before[1] - before[0], after[1] - after[0]) >= shore
-        if has_shores and after[0] - before[1] <= _LONGEST_ISLAND_S * stream.rate_hz:
+        if after[0] - before[1] > _LONGEST_ISLAND_S * stream.rate_hz:
+            stream.flaky_until = after[0] + int(_FLAKY_S * stream.rate_hz)
+        elif has_shores and stream.mutes_checked and after[0] > stream.flaky_until:
             hit = begin_hit(parts, level, ISLAND, before[1], after[0])
             set_band(hit, 0.0, stream.rate_hz / 2)
             hit.energy = hit.peak = 1e30
@@ -82,27 +104,49 @@ def _train_gap_s(stream: Record, parts: Records, event: int) -> float:
 
 
 @helper
-def _strongest(stream: Record, parts: Records, event: int) -> float:
-    energy = 0.0
+def _main_part(stream: Record, parts: Records, event: int) -> Record:
+    main = 0
     for row in range(1, stream.part_count):
-        if parts[row].state >= LIVE and parts[row].event == event:
-            energy = max(energy, parts[row].energy)
-    return energy
+        part = parts[row]
+        if part.state >= LIVE and part.event == event and part.energy > parts[main].energy:
+            main = row
+    return parts[main]
+
+
+@helper
+def _is_passing_through(stream: Record, parts: Records, main: Record, event: int) -> bool:
+    """Whether a call only happens to fall within a train or a crackle that began before it."""
+    if is_impulsive(main) or main.in_train or main.end - main.start < CLICK_TAIL_S * stream.rate_hz:
+        return False
+    earlier_pulses = 0
+    for row in range(1, stream.part_count):
+        part = parts[row]
+        if (
+            part.state >= LIVE
+            and part.event == event
+            and part.start < main.start - 2 * main.hop - _CATCH_UP_S * stream.rate_hz
+        ):
+            earlier_pulses += part.count
+    return earlier_pulses > FEW_PULSES
 
 
 @helper
 def _find_kin(stream: Record, levels: Records, parts: Records, part: Record) -> None:
     for row in range(1, stream.part_count):
         other = parts[row]
-        if other.state != LIVE or other.event == part.event:
+        if other.state != LIVE or other.event == part.event or (part.announced and other.announced):
             continue
-        formed = _is_formed(stream, levels, other)
-        if not (formed or not is_impulsive(other)) or not are_one_sound(
-            part, other, formed, stream.rate_hz
+        if not are_one_sound(part, other, _is_formed(stream, levels, other), stream.rate_hz):
+            continue
+        main, other_main = (
+            _main_part(stream, parts, part.event),
+            _main_part(stream, parts, other.event),
+        )
+        if (
+            min(part.energy, other.energy) >= _WEAKEST_LINK * min(main.energy, other_main.energy)
+            and not _is_passing_through(stream, parts, main, other.event)
+            and not _is_passing_through(stream, parts, other_main, part.event)
         ):
-            continue
-        lesser = min(_strongest(stream, parts, part.event), _strongest(stream, parts, other.event))
-        if min(part.energy, other.energy) >= _WEAKEST_LINK * lesser:
             join_events(stream, parts, part, other)
 
 
@@ -113,8 +157,14 @@ def _find_train(stream: Record, parts: Records, part: Record) -> None:
         other = parts[row]
         if other.state != LIVE or other.event == part.event or other.start > part.start:
             continue
-        gap_s = (part.start - other.end) / stream.rate_hz
-        alike = 0 <= gap_s <= allowed_s and is_impulsive(other) and bands_touch(part, other)
+        # A patch's edges are smeared by its frames, but its centre is not.
+        since = other.end if other.kind == PULSES else other.centre
+        gap_s = ((part.start if part.kind == PULSES else part.centre) - since) / stream.rate_hz
+        alike = (
+            0 <= gap_s <= allowed_s
+            and is_impulsive(other)
+            and band_gap(part, other) <= TOUCHING_RATIO
+        )
         alike = alike and 1 / _CLICK_RATIO < part.peak / other.peak < _CLICK_RATIO
         if (
             alike
@@ -122,6 +172,28 @@ def _find_train(stream: Record, parts: Records, part: Record) -> None:
             and join_events(stream, parts, part, other)
         ):
             part.in_train = other.in_train = True
+
+
+@helper
+def _leave_impulses(stream: Record, parts: Records, patch: Record) -> None:
+    """If a patch that was taken for an impulse has grown into a longer sound, it starts afresh."""
+    was_minor = patch.count and patch.energy < _main_part(stream, parts, patch.event).energy
+    was_in_train, patch.in_train, patch.count = patch.in_train, False, 0
+    if was_in_train or was_minor or _is_passing_through(stream, parts, patch, patch.event):
+        stream.event_count += 1
+        patch.event, patch.announced = stream.event_count, False
+
+
+@helper
+def _is_overshadowed(stream: Record, parts: Records, event: int, start: int, end: int) -> bool:
+    """Whether a much louder sound is still forming, of which this event may prove a part."""
+    least = _OVERSHADOWING_RATIO * _main_part(stream, parts, event).energy
+    for row in range(1, stream.part_count):
+        other = parts[row]
+        if other.state == LIVE and not other.announced and other.energy > least:
+            if other.start - other.hop <= end and other.end + other.hop >= start:
+                return True
+    return False
 
 
 @helper
@@ -170,6 +242,8 @@ def _what_is_due(stream: Record, levels: Records, parts: Records, first_row: int
     if is_overlong or stream.now - end > SETTLE_S * stream.rate_hz:
         due = FINAL_DUE
     elif not announced and (ended or end - start > _ANNOUNCE_S * stream.rate_hz):
+        if _is_overshadowed(stream, parts, event, start, end):
+            return False
         due = FIRST_DUE
     else:
         return False
@@ -190,6 +264,8 @@ def group_parts(stream: Record, levels: Records, parts: Records) -> bool:
         part = parts[row]
         if part.state == LIVE and part.changed and _is_formed(stream, levels, part):
             part.changed = False
+            if part.kind == PATCH and not is_impulsive(part):
+                _leave_impulses(stream, parts, part)
             if is_impulsive(part):
                 if part.kind == PATCH:
                     part.count = 1
@@ -213,6 +289,5 @@ def group_parts(stream: Record, levels: Records, parts: Records) -> bool:
             _retire(stream, levels, parts, row)
         if part.state >= LIVE:
             is_due |= _what_is_due(stream, levels, parts, row)
-    while stream.part_count > 1 and parts[stream.part_count - 1].state == FREE:
-        stream.part_count -= 1
+    close_gaps(stream, levels, parts)
     return is_due

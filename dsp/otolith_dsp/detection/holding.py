@@ -15,6 +15,7 @@ _LONGEST_S = 24.0
 # It goes on while its band keeps this share of its mean excess power, and is clear of the noise.
 _KEPT_SHARE = 0.2
 _LEAST_EXCESS = 0.5
+_ABSORBED_SHARE = 0.15
 
 
 @helper
@@ -40,9 +41,12 @@ def hold_long_parts(
         low = max(level.low_bin, round((part.centre_hz - half_width_hz) / level.bin_hz))
         high = min(level.high_bin, round((part.centre_hz + half_width_hz) / level.bin_hz) + 1)
         before = level.floors[max(0, part.start // block_length) % KEPT_NOISE_BLOCKS]
-        excess = 0.0
+        excess = absorbed = 0.0
         for index in range(low, high):
             excess += tracker.rows[slot, index] / before[index] - 1
+            absorbed += tracker.noise[index] / before[index] - 1
+        if absorbed < _ABSORBED_SHARE * excess:
+            continue  # whatever sounds there now is still heard, and makes parts of its own
         usual = 2 * part.energy * part.hop / (part.end - part.start)
         chance = 4 * np.sqrt((high - low) / level.block_frames)
         if excess > max(_KEPT_SHARE * usual, _LEAST_EXCESS * (high - low), chance):

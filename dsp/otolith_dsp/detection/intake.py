@@ -4,7 +4,7 @@ import numpy as np
 
 from otolith_dsp.arrays import Floats, Record, Records
 from otolith_dsp.compiling import helper, kernel
-from otolith_dsp.detection.ring import PYRAMID_REACH, mirror, room, stretch
+from otolith_dsp.detection.ring import PYRAMID_REACH, mirror, read, room, stretch
 from otolith_dsp.detection.state import KEPT_CLIP_FLAGS, KEPT_MUTES
 
 # Larger values are corrupt, and their power would overflow float32.
@@ -17,7 +17,7 @@ SHORTEST_ZEROS_S = 0.005
 # Any other value must last longer, since a clipped low note is flat too.
 _SHORTEST_FLAT_S = 0.1
 # Mutes closer than this become one, which bounds how many there can be.
-_MUTE_BRIDGE_S = 0.02
+_MUTE_BRIDGE_S = 0.002
 
 
 @helper
@@ -87,7 +87,9 @@ def take_in(streams: Records, levels: Records, ring: Floats, samples: Floats, en
                 if not abs(out[index]) <= _LARGEST_SAMPLE:
                     out[index] = out[index - 1] if index else stream.last_good
                     stream.bad_samples += 1
-                    _mute(stream, top.written + index, top.written + index + 1)
+                    at = top.written + index
+                    # With no good value yet to hold, every level must look away.
+                    _mute(stream, at if at else -stream.grid, at + 1)
         stream.last_good = out[-1]
         mirror(ring, top, top.written, len(out))
         top.written += len(out)
@@ -95,6 +97,15 @@ def take_in(streams: Records, levels: Records, ring: Floats, samples: Floats, en
     while stream.inspected + _CHUNK <= top.written:
         _inspect(stream, stretch(ring, top, stream.inspected, _CHUNK))
     return count
+
+
+def inspect_tail(stream: Record, top: Record, ring: Floats) -> None:
+    """Note clipping in the stream's last samples, which fill no whole chunk."""
+    start, shift = int(stream["inspected"]), int(stream["clip_shift"])
+    flags, flag = stream["clip_flags"], (start >> shift) % KEPT_CLIP_FLAGS
+    clips = bool((np.abs(read(ring, top, start, int(top["written"]))) >= _CLIPPING).any())
+    flags[flag] = clips or (flags[flag] and start % (1 << shift) > 0)
+    stream["inspected"] = top["written"]
 
 
 def has_clipped(stream: Record, start: int, end: int) -> bool:

@@ -9,6 +9,7 @@ import numpy as np
 
 from otolith_dsp.arrays import Floats, Record
 from otolith_dsp.compiling import helper
+from otolith_dsp.detection.state import NEVER
 
 HISTORY_S = 12.0
 BLOCK_S = 0.5
@@ -21,6 +22,11 @@ BIN_WORTH = 0.7
 _LARGEST_DRIFT = 2.3
 # Four blocks in a row this far under the usual level show that a sound has stopped.
 _STOPPED_RATIO = 6.0
+# A bin pulses if its block's mean is this far above a quiet quarter, of at least four frames.
+_PULSING_RATIO = 6.0
+_FEWEST_FRAMES_TO_QUARTER = 16
+# After a long silence, the detector is deaf until it has heard this many blocks of noise.
+_FEWEST_ROWS = 3
 _FEWEST_ROUGHNESS_ROWS = 6
 # Scales the standard error of a roughness, to what Gaussian noise seldom reaches.
 _CHANCE = 2.0
@@ -31,9 +37,14 @@ _MOST_RAISED = 3.0
 # A line is a bin this many times the bins either side of its main lobe. Its power counts extra.
 _LINE_CONTRAST = 1.25
 _LINE_REACH_BINS = 3
-_LINE_MARGIN = 3.0
+_LINE_MARGIN = 1.0
 # The window's leakage, as straight skirts: power one bin from a peak, and its fall per bin.
-_SKIRTS = ((0.25, 0.25), (10**-3.5, 10**-0.15), (10**-7.0, 10**-0.03), (10**-12.0, 1.0))
+_SKIRTS = ((0.1, 0.1), (10**-4.0, 10**-0.2), (10**-7.3, 10**-0.04), (10**-12.0, 1.0))
+
+
+@helper
+def _second_smallest(a: float, b: float, c: float, d: float) -> float:
+    return min(max(min(a, b), min(c, d)), min(max(a, b), max(c, d)))
 
 
 @helper
@@ -51,8 +62,7 @@ def _usual_power(stream: Record, level: Record, tracker: Record, rows: int, usua
         four = tracker.rows[stream.slots[(4 * group + 3) % rows]][first:]
         second = stream.row_groups[group]
         for index in range(len(one)):
-            a, b, c, d = one[index], two[index], three[index], four[index]
-            second[index] = min(max(min(a, b), min(c, d)), min(max(a, b), max(c, d)))
+            second[index] = _second_smallest(one[index], two[index], three[index], four[index])
     below, rank = stream.scratch[1], np.float32(int(_USUAL_QUANTILE * groups))
     for index in range(len(usual)):
         usual[index] = below[index] = 0
@@ -212,7 +222,7 @@ def estimate(stream: Record, level: Record, tracker: Record, block: int) -> None
         rows += tracker.row_frames[slot] > 0
         frames += tracker.row_frames[slot]
     noise = tracker.noise[level.first_tracked : level.last_tracked]
-    if not rows:
+    if rows < (_FEWEST_ROWS if level.length == NEVER or block >= level.row_count else 1):
         for index in range(len(noise)):
             noise[index] = np.inf
         return
@@ -239,22 +249,42 @@ def estimate(stream: Record, level: Record, tracker: Record, block: int) -> None
 
 
 @helper
+def _finish_row(level: Record, tracker: Record, row: Floats) -> None:
+    """A block's mean power, but in bins where it pulses on and off, that of its quiet half.
+
+    A pinger sounds in every block, and would otherwise be learnt as noise.
+    """
+    first = level.first_tracked
+    one, two = tracker.quarters[0][first:], tracker.quarters[1][first:]
+    three, four = tracker.quarters[2][first:], tracker.quarters[3][first:]
+    is_fine = tracker.summed_frames == level.block_frames >= _FEWEST_FRAMES_TO_QUARTER
+    pulsing_ratio = np.float32(_PULSING_RATIO if is_fine else np.inf)
+    scale = np.float32(1 / max(tracker.summed_frames, 1))
+    for index in range(len(row)):
+        a, b, c, d = one[index], two[index], three[index], four[index]
+        whole, quiet = a + b + c + d, np.float32(4) * _second_smallest(a, b, c, d)
+        row[index] = (quiet if whole > pulsing_ratio * quiet else whole) * scale
+    for quarter in range(4):
+        summed = tracker.quarters[quarter][first:]
+        for index in range(len(row)):
+            summed[index] = 0
+
+
+@helper
 def learn(level: Record, tracker: Record, frame: int, power: Floats, usable: bool) -> bool:
     """Add one frame's power in the tracked bins. True if it completed a block."""
-    summed = tracker.summed[level.first_tracked : level.last_tracked]
+    first, last = level.first_tracked, level.last_tracked
     if usable:
+        summed = tracker.quarters[frame % level.block_frames * 4 // level.block_frames][first:last]
         for index in range(len(summed)):
             summed[index] += power[index]
         tracker.summed_frames += 1
     if (frame + 1) % level.block_frames:
         return False
     slot = frame // level.block_frames % level.row_count
-    frames = tracker.summed_frames if 8 * tracker.summed_frames >= level.block_frames else 0
-    row = tracker.rows[slot][level.first_tracked : level.last_tracked]
-    for index in range(len(summed)):
-        row[index] = summed[index] / np.float32(max(frames, 1))
-        summed[index] = 0
-    tracker.row_frames[slot], tracker.summed_frames = frames, 0
+    _finish_row(level, tracker, tracker.rows[slot][first:last])
+    is_enough = 8 * tracker.summed_frames >= level.block_frames
+    tracker.row_frames[slot], tracker.summed_frames = tracker.summed_frames * is_enough, 0
     return True
 
 
@@ -267,7 +297,9 @@ def set_threshold(tile: Record, tracker: Record, is_rough: bool) -> None:
     variance = tracker.bin_variance / tile.independent_bins + tracker.band_variance
     tile.threshold = tile.ideal * np.exp((tile.steepness + 1) * variance / 2)
     if is_rough:
-        roughness = tracker.bin_roughness / tile.independent_bins + tracker.band_roughness
+        # A slope crosses too many bins to feel any one, and flanks guard narrow tiles from swells.
+        roughness = 0.0 if tile.slope else tracker.bin_roughness / tile.independent_bins
+        roughness += 0.0 if tile.is_narrow else tracker.band_roughness
         # The tile's own spread and the roughness add in quadrature, at about 5.7 sigma.
         own = 32 / tile.steepness
         raised = np.sqrt(own**2 + 32 * _UNSEEN_ROUGHNESS * roughness) - own

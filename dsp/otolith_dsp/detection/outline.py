@@ -17,6 +17,14 @@ _FEWEST_CLICKS = 2
 
 
 @dataclass(frozen=True)
+class Train:
+    start: int
+    end: int
+    count: int
+    mean_interval: float
+
+
+@dataclass(frozen=True)
 class Outline:
     """Positions are in input samples. Equal outlines give equal events."""
 
@@ -32,28 +40,29 @@ class Outline:
     cut_end: int
     noise_blocks: tuple[int, ...]  # for each level, or none for a sound in digital silence
     is_pulsed: bool
-    click_count: int | None
-    click_interval: float | None
+    train: Train | None
 
     @property
     def is_cut_whole(self) -> bool:
         return self.cut_start <= self.start
 
 
-def _clicks(parts: Records) -> tuple[int | None, float | None]:
-    """Count and mean interval, in the level and kind of part that heard most of the train."""
+def _train(parts: Records) -> Train | None:
+    """The clicks as counted by the level and kind of part that heard most of them."""
     counted = parts[parts["count"] > 0]
     if (
         counted["count"].sum() < _FEWEST_CLICKS
         or 2 * counted["energy"].sum() < parts["energy"].sum()
     ):
-        return None, None
+        return None
     series = 2 * counted["level"] + counted["kind"]
-    train = counted[series == np.bincount(series, counted["energy"]).argmax()]
-    count = int(train["count"].sum())
+    own = counted[series == np.bincount(series, counted["energy"]).argmax()]
+    count, start = int(own["count"].sum()), int(own["start"].min())
     if count < _FEWEST_CLICKS:
-        return None, None
-    return count, float(train["last_pulse"].max() - train["start"].min()) / (count - 1)
+        return None
+    return Train(
+        start, int(own["end"].max()), count, float(own["last_pulse"].max() - start) / (count - 1)
+    )
 
 
 def outline_of(parts: Records, plan: Plan, levels: Records) -> Outline:
@@ -92,13 +101,13 @@ def outline_of(parts: Records, plan: Plan, levels: Records) -> Outline:
         end,
         low_hz,
         high_hz,
-        max(plan.low_hz, low_hz / widening - bin_hz),
-        max(high_hz, min(top_hz, high_hz * widening + bin_hz)),
+        max(plan.low_hz, low_hz / widening - 2 * bin_hz),
+        max(high_hz, min(top_hz, high_hz * widening + 2 * bin_hz)),
         hop,
         index,
         cut_start,
         cut_end,
         () if main["kind"] == ISLAND else tuple(noise_blocks.tolist()),
         is_pulsed,
-        *_clicks(parts),
+        _train(parts),
     )

@@ -3,6 +3,8 @@
 Row 0 is never used, so that 0 can mean no part. The last row holds the hit being added.
 """
 
+import numpy as np
+
 from otolith_dsp.arrays import Record, Records
 from otolith_dsp.compiling import helper
 from otolith_dsp.detection.state import CELL_MARGIN, FREE, LIVE, MAX_PARTS, NOTHING_DUE, TENTATIVE
@@ -10,6 +12,10 @@ from otolith_dsp.detection.state import CELL_MARGIN, FREE, LIVE, MAX_PARTS, NOTH
 HIT = MAX_PARTS - 1
 # A patch with no cell above this is faint enough to break into pieces.
 FAINT_PEAK = 25.0
+# Pile strikes and airgun shots are at least this far apart.
+BLOW_GAP_S = 0.45
+# A patch is broad if its energy fills this many bins, and this share of its frequency.
+_BROAD_BINS, _BROAD_SHARE = 3.0, 0.06
 
 
 @helper
@@ -19,9 +25,18 @@ def begin_hit(parts: Records, level: Record, kind: int, start: int, end: int) ->
     hit.state, hit.kind, hit.level, hit.event, hit.due = LIVE, kind, level.index, 0, NOTHING_DUE
     hit.announced, hit.changed, hit.in_train, hit.in_band = False, True, False, False
     hit.start, hit.end, hit.held_end, hit.last_pulse = start, end, end, start
-    hit.hop, hit.bin_hz, hit.count, hit.area = level.hop * level.step, level.bin_hz, 0, 0
+    hit.hop, hit.bin_hz, hit.count, hit.energy_squares = level.hop * level.step, level.bin_hz, 0, 0
     hit.centre, hit.time_variance = (start + end) / 2, (end - start) ** 2 / 12
+    hit.last_peaks[0] = hit.last_peaks[1] = hit.last_peaks[2] = 0
     return hit
+
+
+@helper
+def is_broad(patch: Record) -> bool:
+    """Wide at any one moment, as noise and impulses are and a whistle is not."""
+    cells = patch.energy**2 / (patch.energy_squares + 1e-9)
+    bins = cells * patch.hop / np.sqrt(12 * patch.time_variance)
+    return bool(bins > max(_BROAD_BINS, _BROAD_SHARE * patch.centre_hz / patch.bin_hz))
 
 
 @helper
@@ -49,6 +64,11 @@ def absorb(part: Record, other: Record) -> None:
     part.centre_hz, part.variance_hz2 = _pooled(
         part.centre_hz, part.variance_hz2, other.centre_hz, other.variance_hz2, share
     )
+    if other.end > part.end:
+        part.last_peaks[2] = max(part.last_peaks[2], part.last_peaks[1])
+        part.last_peaks[0], part.last_peaks[1] = other.last_peaks[0], part.last_peaks[0]
+    elif other.end == part.end:
+        part.last_peaks[0] = max(part.last_peaks[0], other.last_peaks[0])
     part.start, part.end = min(part.start, other.start), max(part.end, other.end)
     part.held_end = max(part.held_end, other.held_end)
     part.low_hz, part.high_hz = min(part.low_hz, other.low_hz), max(part.high_hz, other.high_hz)
@@ -57,7 +77,7 @@ def absorb(part: Record, other: Record) -> None:
     part.state, part.changed = max(part.state, other.state), True
     part.in_train |= other.in_train
     part.in_band |= other.in_band
-    part.area += other.area
+    part.energy_squares += other.energy_squares
     other.state = FREE
 
 
@@ -82,9 +102,7 @@ def keep_hit(stream: Record, parts: Records) -> int:
 
     If the table is full, the latest event takes it in: a coarse box is better than a lost sound.
     """
-    row = 1
-    while row < stream.part_count and parts[row].state != FREE:
-        row += 1
+    row = int(stream.part_count)
     if row == HIT:
         latest = 1
         for row in range(1, HIT):
@@ -93,7 +111,7 @@ def keep_hit(stream: Record, parts: Records) -> int:
         if parts[HIT].state == LIVE:
             absorb(parts[latest], parts[HIT])
         return 0
-    stream.part_count = max(stream.part_count, row + 1)
+    stream.part_count += 1
     stream.event_count += 1
     parts[HIT].event = stream.event_count
     parts[row] = parts[HIT]
@@ -107,4 +125,22 @@ def disown(level: Record, row: int, heir: int) -> None:
     for index in range(len(owner)):
         owner[index] = heir if owner[index] == row else owner[index]
     if level.open_run == row:
-        level.open_run = 0
+        level.open_run = heir
+
+
+@helper
+def close_gaps(stream: Record, levels: Records, parts: Records) -> None:
+    """Drop the free rows. Parts stay in order of birth, so results cannot depend on old gaps."""
+    free = 0
+    for row in range(1, stream.part_count):
+        free += parts[row].state == FREE
+    if 2 * free < stream.part_count - 1 and stream.part_count < MAX_PARTS // 2:
+        return
+    kept = 1
+    for row in range(1, stream.part_count):
+        if parts[row].state != FREE:
+            if row != kept:
+                parts[kept] = parts[row]
+                disown(levels[parts[row].level], row, kept)
+            kept += 1
+    stream.part_count = kept

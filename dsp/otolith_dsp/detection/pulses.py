@@ -13,15 +13,19 @@ from otolith_dsp.detection.whitening import gain_of, tracked_spectrum, transform
 
 _CLEAR, _REMOVED, _REPORTED = 0, 1, 2
 _SURROUND_GROUPS = 16
-# The surround of Gaussian noise mostly stays between these, and then thresholds are left alone.
-_QUIET_SURROUND, _LOUD_SURROUND = 0.6, 1.05
+# The surround of Gaussian noise stays above this, and mostly under 1 + 2 / sqrt(hop).
+_QUIET_SURROUND = 0.6
 # Pulses closer than this are one run.
 _RUN_GAP_S = 0.1
 # Of two pulses this close and this different in energy, the weaker is an echo and is not counted.
 _ECHO_S = 0.03
 _ECHO_RATIO = 4.0
+# Nor is any pulse this much weaker than the loudest of its run.
+_STRAY_RATIO = 300.0
 # What removal leaves of a pulse's power, at most.
 _RESIDUE = np.float32(0.02)
+# Echoes too faint to be marked hold at most this share of a pulse's energy.
+_ECHO_SHARE = 0.3
 
 
 @helper
@@ -74,9 +78,15 @@ def _mark(level: Record, tile: Record, removal_floor: float, report_floor: float
             continue
         if total > tile.threshold * removal_floor:
             mark = _REPORTED if total > tile.threshold * report_floor else _REMOVED
-            for inside in range(first, grain + 1):
+            # Leave out the quiet before the pulse. What then starts in the next hop can wait.
+            midway, lead, lowest, start = (removal_floor + total / tile.width) / 2, 0.0, 0.0, first
+            for inside in range(first, grain):
+                lead += (removal_floor if marks[inside] else grains[inside]) - midway
+                if lead < lowest:
+                    lowest, start = lead, inside + 1
+            for inside in range(max(first, start - 1), grain + 1 if start <= count else 0):
+                total -= 0 if marks[inside] else grains[inside] - removal_floor
                 marks[inside] = max(marks[inside], mark)
-            total = removal_floor * tile.width
         total -= removal_floor if marks[first] else grains[first]
 
 
@@ -87,10 +97,16 @@ def _add_pulse(stream: Record, level: Record, parts: Records, hit: Record) -> No
         level.open_run = keep_hit(stream, parts)
         return
     ratio = hit.energy / run.last_pulse_energy
-    touching = hit.start - run.end <= GRAIN * level.step
+    touching = hit.start - run.last_pulse_end <= GRAIN * level.step
     near = hit.start - run.last_pulse <= _ECHO_S * stream.rate_hz
     if touching or (near and not 1 / _ECHO_RATIO < ratio < _ECHO_RATIO):
         hit.count = 0
+    if hit.energy * _STRAY_RATIO < run.peak:
+        hit.count = 0
+    elif hit.energy > _STRAY_RATIO * run.peak:
+        run.count, hit.count = 0, 1
+    if touching or hit.count or ratio > 1:
+        run.last_pulse_end = hit.end
     if hit.count or ratio > 1:
         run.last_pulse_energy = hit.energy
     else:
@@ -104,7 +120,7 @@ def find_pulses(stream: Record, level: Record, tiles: Records) -> bool:
     _take_in_hop(stream, level)
     # A sound that fills a hop is no pulse, and neither is its onset: it raises the threshold.
     surround = max(level.surround[0], level.surround[1], level.surround[2])
-    report_floor = max(1.0, surround / _LOUD_SURROUND)
+    report_floor = max(1.0, surround / (1 + 2 / np.sqrt(level.hop)))
     # Among shrimp the floor is well under the mean. Removal follows it down; reporting does not.
     removal_floor = min(report_floor, surround / _QUIET_SURROUND)
     count, width = level.hop // GRAIN, 1
@@ -147,6 +163,27 @@ def remove_pulses(stream: Record, level: Record, frame: int, residue: Floats) ->
 
 
 @helper
+def discount_echoes(cells: Floats, residue: Floats, noise: Floats) -> None:
+    """Take out of a frame as much broadband power as the echoes of its pulses can explain."""
+    removed = np.float32(0)
+    for index in range(len(cells)):
+        removed += residue[index] / noise[index]
+    most = 1 + _ECHO_SHARE / _RESIDUE * removed / len(cells)
+    # A mean of capped cells, which a whistle cannot raise, climbs to the broadband level.
+    broadband = np.float32(1)
+    for _ in range(8):
+        total, cap = np.float32(0), 3 * broadband
+        for index in range(len(cells)):
+            total += cells[index] if cells[index] < cap else cap
+        level = np.float32(min(total / len(cells), most))
+        if level < 1.1 * broadband:
+            break
+        broadband = level
+    for index in range(len(cells)):
+        cells[index] /= broadband
+
+
+@helper
 def _removed_band(stream: Record, level: Record) -> tuple[float, float]:
     """The flat band with the centre and the spread of what was just removed."""
     pulses = stream.bins[-1][level.low_bin : level.high_bin]
@@ -178,6 +215,6 @@ def report_pulses(stream: Record, level: Record, parts: Records, frame: int) -> 
             )
             set_band(hit, low_hz, high_hz)
             hit.energy = hit.peak = hit.last_pulse_energy = max(energy, 1.0)
-            hit.count = 1
+            hit.count, hit.last_pulse_end = 1, hit.end
             _add_pulse(stream, level, parts, hit)
             first, energy = -1, 0.0

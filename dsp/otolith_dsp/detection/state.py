@@ -17,14 +17,16 @@ MAX_NOISE_BANDS = 4
 KEPT_NOISE_BLOCKS = 160
 MAX_TILE_FRAMES = 32
 MAX_TILES = 64
+# No cell adds more than this to a tile, so that one spike cannot pass for a whole track.
+CELL_CAP = 10.0
 WIDEST_TILE = 128
 # Zeros either side of a row of cells, so that sloping tiles need no bounds checks.
 CELL_MARGIN = 32
 ROW_LENGTH = MAX_HOP + 128
-MAX_PULSE_TILES = 3
+MAX_PULSE_TILES = 4
 # Whitened energy is summed in grains of this many samples before pulses are sought.
 GRAIN = 8
-KEPT_MUTES = 512
+KEPT_MUTES = 4096
 KEPT_CLIP_FLAGS = 1 << 16
 MAX_PARTS = 1024
 
@@ -34,7 +36,7 @@ TRACKER = np.dtype(
     [
         ("rows", "f4", (MAX_NOISE_ROWS, MAX_BINS)),  # mean power spectrum of each recent block
         ("row_frames", "i8", (MAX_NOISE_ROWS,)),  # frames behind each row; 0 if it has none
-        ("summed", "f4", (MAX_BINS,)),
+        ("quarters", "f4", (4, MAX_BINS)),  # power summed in each quarter of the current block
         ("summed_frames", "i8"),
         ("noise", "f4", (MAX_BINS,)),  # the estimate; infinite while there is none
         ("bin_variance", "f8"),  # relative variance of the estimate: a bin's own...
@@ -51,6 +53,7 @@ TILE = np.dtype(
         ("width", "i8"),  # in bins, or in grains for a pulse tile
         ("slope", "f8"),  # bins a frame
         ("shifts", "i8", (MAX_TILE_FRAMES,)),  # of each frame, from the newest back
+        ("is_narrow", "i8"),  # tested against its flanks too
         ("stride", "i8"),  # frames between tests
         ("ideal", "f8"),  # threshold on the tile's sum, were the noise known exactly
         ("steepness", "f8"),  # -d ln(false alarms) / d ln(threshold)
@@ -130,6 +133,7 @@ STREAM = np.dtype(
         ("mute_count", "i8"),
         ("mutes", "i8", (KEPT_MUTES, 2)),
         ("mutes_checked", "i8"),
+        ("flaky_until", "i8"),
         ("clip_shift", "i8"),
         ("clip_flags", "u1", (KEPT_CLIP_FLAGS,)),
         ("part_count", "i8"),  # parts from here on are free
@@ -170,14 +174,16 @@ PART = np.dtype(
         ("low_hz", "f8"),
         ("high_hz", "f8"),
         ("energy", "f8"),  # above the noise, in units of its density
-        ("area", "i8"),  # cells claimed
+        ("energy_squares", "f8"),  # summed over its cells
         ("peak", "f8"),  # of the strongest cell or pulse
+        ("last_peaks", "f8", (3,)),  # of its last frame, of the one before, and of all earlier
         ("centre", "f8"),  # the next four are weighted by energy
         ("time_variance", "f8"),
         ("centre_hz", "f8"),
         ("variance_hz2", "f8"),
         ("count", "i8"),  # of pulses
         ("last_pulse", "i8"),
+        ("last_pulse_end", "i8"),
         ("last_pulse_energy", "f8"),
     ],
     align=True,

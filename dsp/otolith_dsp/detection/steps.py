@@ -18,6 +18,8 @@ from otolith_dsp.detection.tiles import search_frame
 
 # A frame's pulses are known once the two frames after it have been whitened.
 _PULSE_DELAY_FRAMES = 2
+# Frames at the stream's ends are partly predicted, so they count for less.
+_EDGE_WEIGHT = np.float32(0.5)
 
 
 @helper
@@ -70,7 +72,13 @@ def _search(
     background = floor.noise[level.low_bin : level.high_bin]
     for index in range(len(background)):
         power[index] /= background[index] + (residue[index] if has_pulses else np.float32(0))
-    search_frame(stream, level, tiles, parts, frame, power[: len(background)])
+    cells = power[: len(background)]
+    if has_pulses:
+        pulses.discount_echoes(cells, residue, background)
+    if frame <= 0 or (frame + 1) * level.hop > level.length:
+        for index in range(len(cells)):
+            cells[index] *= _EDGE_WEIGHT
+    search_frame(stream, level, tiles, parts, frame, cells)
     level.searched = frame * level.hop * level.step
     if ends_block:
         hold_long_parts(stream, level, floor, parts, frame // level.block_frames)

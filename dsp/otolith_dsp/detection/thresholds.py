@@ -5,17 +5,19 @@ are the eigenvalues of its cells' covariance. Its tail follows from a saddlepoin
 """
 
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 
 from otolith_dsp.arrays import Floats, Records
+from otolith_dsp.detection.noise import BIN_WORTH
 from otolith_dsp.detection.state import GRAIN, TILE
 from otolith_dsp.detection.whitening import frame_window
 
 # Frames, slopes in bins a frame (each is also used downwards), and widths in bins. Summing cells
 # costs little sensitivity, so a coarse set of shapes is within about 1 dB of a complete one.
 _SHAPES = (
-    (1, (0,), (1, 2, 8, 32, 128)),
+    (1, (0,), (1, 8, 32, 128)),
     (2, (0,), (2, 4)),
     (4, (0,), (1, 2, 8, 32, 64)),
     (4, (1, 2.5, 4), (2,)),
@@ -26,25 +28,43 @@ _SHAPES = (
     (32, (0,), (1, 2)),
 )
 _LONGEST_TILE_S = 2.0
-_PULSE_GRAINS = (2, 8, 32)
+_PULSE_GRAINS = (2, 4, 8, 32)
+# A real sea is full of faint swells, ticks and fading lines, which Gaussian noise is not. Tiles
+# of those shapes need this many times the energy, and the false alarms go to slopes and pulses.
+_BROAD_MARGIN, _LEVEL_MARGIN, _SHORT_SLOPE_MARGIN = 2.0, 1.6, 1.2
+# A cell this strong outlines a sound, although it takes several to prove one.
+_CLEAR_CELL = 20.0
 # Narrow tiles that noise passes this often may extend a patch, but not start one.
 _SUPPORT_PROBABILITY = 3e-6
-_WIDEST_SUPPORT = 2
+_WIDEST_TRACK = 2
 # Neighbouring tests fire together, so there are fewer false events than false tests. Measured in
 # Gaussian noise by benchmarks/false_alarms.py.
-_TESTS_PER_FALSE_EVENT = 4.5
+_TESTS_PER_FALSE_EVENT = 10.0
+
+# Pulse tiles are few and overlap less, so each gets this many shares.
+_PULSE_SHARE = 1.0
+_FEWEST_SHARES = 1
+
+
+class Tail(NamedTuple):
+    """How rarely noise passes each of some thresholds."""
+
+    thresholds: Floats
+    surprises: Floats  # -ln of the probability
+    steepness: Floats
+
 
 _TILT = np.linspace(0.02, 0.99, 160)[:, None]
 
 
-def _tail(weights: Floats, order: float) -> tuple[Floats, Floats, Floats]:
-    """Thresholds on a sum of weights times Gamma(order), -ln of their tails, and its steepness."""
+def _tail(weights: Floats, order: float) -> Tail:
+    """The tail of a sum of weights times Gamma(order) values."""
     tilt = _TILT / weights.max()
     tilted = weights / (1 - tilt * weights)
     threshold, variance = order * tilted.sum(axis=1), order * (tilted**2).sum(axis=1)
     exponent = tilt[:, 0] * threshold + order * np.log1p(-tilt * weights).sum(axis=1)
     surprise = exponent + np.log1p(tilt[:, 0] * np.sqrt(2 * np.pi * variance))
-    return threshold, surprise, tilt[:, 0] * threshold
+    return Tail(threshold, surprise, tilt[:, 0] * threshold)
 
 
 def _eigenvalues(correlation: Floats, size: int) -> Floats:
@@ -54,9 +74,7 @@ def _eigenvalues(correlation: Floats, size: int) -> Floats:
 
 
 @cache
-def _cell_tail(
-    frames: int, width: int, sloping: bool
-) -> tuple[tuple[Floats, Floats, Floats], float]:
+def _cell_tail(frames: int, width: int, sloping: bool) -> tuple[Tail, float]:
     """The tail of a tile of cells, and how many independent bins it is wide."""
     window = frame_window(256)
     across_bins = np.abs(np.fft.rfft(window**2))[:8] / 128 * (-1.0) ** np.arange(8)
@@ -70,20 +88,41 @@ def _cell_tail(
     return _tail(weights, 1.0), width**2 / float((bin_weights**2).sum())
 
 
-def _tile(
-    tail: tuple[Floats, Floats, Floats], probability: float, supports: bool, **shape: float
-) -> Records:
-    thresholds, surprises, steepness = tail
+def _tile(tail: Tail, probability: float, width: int, independent_bins: float) -> Records:
     tile = np.zeros((), TILE)
-    for name, value in shape.items():
-        tile[name] = value
-    ages = np.arange(tile["frames"])
-    tile["shifts"][ages] = np.floor(tile["slope"] * ((len(ages) - 1) / 2 - ages) + 0.5)
-    tile["ideal"] = np.interp(-np.log(probability), surprises, thresholds)
-    tile["steepness"] = np.interp(-np.log(probability), surprises, steepness)
-    support = np.interp(-np.log(_SUPPORT_PROBABILITY), surprises, thresholds)
-    tile["support_ratio"] = min(1.0, support / tile["ideal"]) if supports else 1.0
+    tile["width"], tile["independent_bins"], tile["support_ratio"] = width, independent_bins, 1
+    tile["ideal"] = np.interp(-np.log(probability), tail.surprises, tail.thresholds)
+    tile["steepness"] = np.interp(-np.log(probability), tail.surprises, tail.steepness)
     return tile
+
+
+def _cell_tile(frames: int, slope: float, width: int, bins: int, share_per_frame: float) -> Records:
+    stride = max(1, frames // (2 if slope else 4))
+    tests_per_frame = (1 + (bins - width) / max(1, width / 4)) / stride
+    tail, own_bins = _cell_tail(frames, width, abs(slope) >= 1)
+    crossed_bins = min(own_bins + abs(slope) * (frames - 1) * BIN_WORTH, frames * own_bins)
+    tile = _tile(tail, share_per_frame / tests_per_frame, width, crossed_bins)
+    tile["frames"], tile["slope"], tile["stride"] = frames, slope, stride
+    ages = np.arange(frames)
+    tile["shifts"][ages] = np.floor(slope * ((frames - 1) / 2 - ages) + 0.5)
+    cells = frames * width
+    if cells == 1:
+        tile["ideal"] = max(tile["ideal"], _CLEAR_CELL)
+    elif width > _WIDEST_TRACK:
+        tile["ideal"] = cells + (tile["ideal"] - cells) * _BROAD_MARGIN
+    else:
+        margin = _LEVEL_MARGIN if not slope else _SHORT_SLOPE_MARGIN if frames <= 4 else 1.0
+        tile["ideal"] = cells + (tile["ideal"] - cells) * margin
+        support = np.interp(-np.log(_SUPPORT_PROBABILITY), tail.surprises, tail.thresholds)
+        tile["is_narrow"], tile["support_ratio"] = True, min(1.0, support / tile["ideal"])
+    return tile
+
+
+def _pulse_tile(grains: int, passband: Floats, bins: int, share_per_grain: float) -> Records:
+    correlation = np.fft.irfft(passband**2)[: len(passband)]
+    weights = _eigenvalues(correlation / correlation[0], grains * GRAIN) * 2 / GRAIN
+    probability = share_per_grain * max(1, grains / 8) * _PULSE_SHARE
+    return _tile(_tail(weights, 0.5), probability, grains, BIN_WORTH * bins)
 
 
 def level_tiles(
@@ -98,42 +137,9 @@ def level_tiles(
         for width in widths
         if frames * hop_s <= _LONGEST_TILE_S and width + abs(slope) * (frames - 1) <= bins
     ]
-    pulse_widths = [] if passband is None else [g for g in _PULSE_GRAINS if 2 * g * GRAIN <= hop]
-    share_per_s = false_alarms_per_s * _TESTS_PER_FALSE_EVENT / (len(shapes) + len(pulse_widths))
-
-    tiles = []
-    for frames, slope, width in shapes:
-        stride = max(1, frames // (2 if slope else 4))
-        tests_per_s = (1 + (bins - width) / max(1, width / 4)) / (stride * hop_s)
-        tail, independent_bins = _cell_tail(frames, width, abs(slope) >= 1)
-        independent_bins = min(
-            independent_bins + abs(slope) * (frames - 1) * 0.7, frames * independent_bins
-        )
-        tiles.append(
-            _tile(
-                tail,
-                share_per_s / tests_per_s,
-                width <= _WIDEST_SUPPORT,
-                frames=frames,
-                width=width,
-                slope=slope,
-                stride=stride,
-                independent_bins=independent_bins,
-            )
-        )
-    pulse_tiles = []
-    for width in pulse_widths:
-        assert passband is not None
-        correlation = np.fft.irfft(passband**2)[:hop]
-        weights = _eigenvalues(correlation / correlation[0], width * GRAIN) * 2 / GRAIN
-        tests_per_s = rate_hz / GRAIN / max(1, width / 8)
-        pulse_tiles.append(
-            _tile(
-                _tail(weights, 0.5),
-                share_per_s / tests_per_s,
-                False,
-                width=width,
-                independent_bins=0.7 * bins,
-            )
-        )
-    return tiles, pulse_tiles
+    share_per_s = false_alarms_per_s * _TESTS_PER_FALSE_EVENT / max(len(shapes), _FEWEST_SHARES)
+    return [_cell_tile(*shape, bins, share_per_s * hop_s) for shape in shapes], [
+        _pulse_tile(grains, passband, bins, share_per_s * GRAIN / rate_hz)
+        for grains in _PULSE_GRAINS
+        if passband is not None and 2 * grains * GRAIN <= hop
+    ]

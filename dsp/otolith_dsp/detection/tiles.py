@@ -9,17 +9,21 @@ import numpy as np
 from otolith_dsp.arrays import Floats, Integers, Record, Records
 from otolith_dsp.compiling import helper
 from otolith_dsp.detection.parts import (
+    BLOW_GAP_S,
     FAINT_PEAK,
     HIT,
     absorb,
     begin_hit,
     disown,
+    is_broad,
     join_events,
     keep_hit,
     set_band,
 )
 from otolith_dsp.detection.state import (
+    CELL_CAP,
     CELL_MARGIN,
+    LIVE,
     MAX_TILE_FRAMES,
     PATCH,
     ROW_LENGTH,
@@ -31,10 +35,19 @@ from otolith_dsp.detection.state import (
 _GAP_BINS = 2
 # A sound's energy is this share of the sum of its cells, which overlap.
 _CELL_WORTH = 0.5
+_FLANK_BINS = (2, 10)
+
+# Beside a patch with a cell this loud, faint hits and long tiles would only blur its edges.
+_NEEDS_NO_SUPPORT = 150.0
+_LONGEST_BESIDE_LOUD = 4
+# Clear cells alone prove a sound once they hold this much energy.
+_PROVING_ENERGY = 100.0
+_BLOW_RATIO = 50.0
 _EIGHTHS = 8
-# The largest tile, of 256 cells, cannot then overflow 16 bits.
-_MOST_EIGHTHS = 255
+
 _VECTOR = 64
+
+Span = tuple[int, int]
 
 
 @helper
@@ -44,18 +57,26 @@ def _row_start(tile: Record, frame: int, age: int) -> int:
 
 
 @helper
+def _is_new_blow(patch: Record, hit: Record, rate_hz: float) -> bool:
+    """Whether a hit is the next strike or shot, rising out of the echoes of the last."""
+    trough = min(patch.last_peaks[1], patch.last_peaks[0] if hit.end > patch.end else np.inf)
+    has_risen = min(hit.peak, patch.last_peaks[2]) > _BLOW_RATIO * trough
+    return bool(has_risen and hit.centre - patch.centre > BLOW_GAP_S * rate_hz and is_broad(patch))
+
+
+@helper
 def _add_patch(
     stream: Record,
     level: Record,
     parts: Records,
     tile: Record,
     frame: int,
-    ages: tuple[int, int],
-    bins: tuple[int, int],
-) -> None:
-    """Merge the hit with the patches that were lately seen around its cells."""
-    hit = parts[HIT]
-    is_strong, row = hit.state != TENTATIVE, 0
+    ages: Span,
+    bins: Span,
+    is_strong: bool,
+) -> int:
+    """Merge the hit with the patches that were lately seen around its cells, and return its row."""
+    hit, row = parts[HIT], 0
     for age in range(*ages):
         low, high = bins[0] + tile.shifts[age], bins[1] + tile.shifts[age]
         for index in range(max(0, low - _GAP_BINS - 1), high + _GAP_BINS + 1):
@@ -66,6 +87,13 @@ def _add_patch(
                 or level.owned_frame[index] < frame - age - level.gap_frames - 1
             ):
                 continue
+            if _is_new_blow(parts[neighbour], hit, stream.rate_hz):
+                disown(level, neighbour, np.int64(0))
+                continue
+            if (not is_strong or tile.frames > _LONGEST_BESIDE_LOUD) and parts[
+                neighbour
+            ].peak > _NEEDS_NO_SUPPORT:
+                return row
             if not row:
                 row = neighbour
                 absorb(parts[row], hit)
@@ -80,59 +108,97 @@ def _add_patch(
         for index in range(max(0, bins[0] + tile.shifts[age]), bins[1] + tile.shifts[age]):
             if frame - age >= level.owned_frame[index] or not level.owner[index]:
                 level.owner[index], level.owned_frame[index] = row, frame - age
+    return row
+
+
+@helper
+def _flank_power(level: Record, tile: Record, frame: int, at: int) -> float:
+    """The mean cell beside a tile, less what chance may add."""
+    total, count = 0.0, 1e-9
+    for age in range(tile.frames):
+        first = _row_start(tile, frame, age) + at
+        for distance in range(_FLANK_BINS[0], _FLANK_BINS[1]):
+            for cell in (
+                level.cells[first - distance],
+                level.cells[first + tile.width - 1 + distance],
+            ):
+                total, count = total + min(cell, CELL_CAP), count + (cell > 0)
+    return float(total / count - 0.5 / np.sqrt(count))
+
+
+@helper
+def _loudest_stretch(sums: Floats, midway: float) -> tuple[int, int]:
+    """The run of frames with the most energy above `midway`."""
+    best, gain, since, stretch = -1.0, 0.0, 0, (0, 1)
+    for age in range(len(sums)):
+        if gain <= 0:
+            gain, since = 0.0, age
+        gain += sums[age] - midway
+        if gain > best:
+            best, stretch = gain, (since, age + 1)
+    return stretch
+
+
+@helper
+def _claim(
+    level: Record, hit: Record, tile: Record, frame: int, ages: Span, bins: Span, left: float
+) -> None:
+    """Move the cells' power above `left` into the hit."""
+    energy = first_moment = second_moment = 1e-9
+    for age in range(*ages):
+        first = _row_start(tile, frame, age) - level.low_bin
+        for index in range(*bins):
+            cell, sloped = level.cells[first + index], index + tile.shifts[age] - bins[0]
+            excess = max(cell - left, 0.0)
+            energy, hit.peak = energy + excess, max(hit.peak, cell)
+            hit.energy_squares += (excess * _CELL_WORTH) ** 2
+            first_moment += excess * sloped
+            second_moment += excess * sloped**2
+            level.cells[first + index] = min(cell, left)
+            level.eighths[first + index] = min(level.eighths[first + index], left * _EIGHTHS)
+    hit.energy = energy * _CELL_WORTH
+    hit.centre_hz = (bins[0] + first_moment / energy) * level.bin_hz
+    spread = second_moment / energy - (first_moment / energy) ** 2
+    hit.variance_hz2 = max(spread, 0.0) * level.bin_hz**2
 
 
 @helper
 def _take_hit(
     stream: Record, level: Record, parts: Records, tile: Record, frame: int, at: int, width: int
 ) -> None:
-    """Trim a tile to the frames that hold its energy, and add it to the parts."""
-    sums = stream.scratch[3]
-    total = 0.0
+    """Check a tile exactly, trim it to the frames that hold its energy, and add it to the parts."""
+    is_one_cell = tile.frames * tile.width == 1
+    sums, total = stream.scratch[3][: tile.frames], 0.0
     for age in range(tile.frames):
         first = _row_start(tile, frame, age) + at
         sums[age] = 0
         for cell in level.cells[first : first + width]:
-            sums[age] += cell
+            sums[age] += cell if is_one_cell else min(cell, CELL_CAP)
         total += sums[age]
-    if total <= tile.threshold * tile.support_ratio:
-        return  # a neighbouring tile has just claimed it
-    midway = (width + total / tile.frames) / 2
-    best, gain, newest, oldest, since = -1.0, 0.0, 0, 0, 0
-    for age in range(tile.frames):
-        if gain <= 0:
-            gain, since = 0.0, age
-        gain += sums[age] - midway
-        if gain > best:
-            best, newest, oldest = gain, since, age
-    strong = total > tile.threshold
-    energy = peak = moment = second_moment = 1e-9
-    for age in range(newest, oldest + 1 if strong else 0):
-        first = _row_start(tile, frame, age) + at
-        cells, eighths = level.cells[first:], level.eighths[first:]
-        for index in range(width):
-            excess = max(cells[index] - 1.0, 0.0)
-            energy, peak = energy + excess, max(peak, excess)
-            moment, second_moment = moment + excess * index, second_moment + excess * index * index
-            cells[index], eighths[index] = min(cells[index], 1), min(eighths[index], _EIGHTHS)
+    midway, least = (width + total / tile.frames) / 2, tile.threshold * tile.support_ratio
+    if total > least and tile.is_narrow:
+        # A track must stand out from its flanks too, or it is only a slice of some broad swell.
+        total /= max(1.0, _flank_power(level, tile, frame, at))
+    if total <= least:
+        return
 
-    hop = level.hop * level.step
+    ages, bins = _loudest_stretch(sums, midway), (level.low_bin + at, level.low_bin + at + width)
+    hop, newest, oldest = level.hop * level.step, ages[0], ages[1] - 1
     start, end = (frame - oldest) * hop - hop // 2, (frame - newest) * hop + hop // 2
-    oldest_shift, newest_shift = tile.shifts[oldest], tile.shifts[newest]
-    low = max(level.low_bin, level.low_bin + at + min(oldest_shift, newest_shift))
-    high = min(level.high_bin, level.low_bin + at + width + max(oldest_shift, newest_shift))
-    high = max(high, low + 1)
+    low = max(level.low_bin, bins[0] + min(tile.shifts[oldest], tile.shifts[newest]))
+    high = min(level.high_bin, bins[1] + max(tile.shifts[oldest], tile.shifts[newest]))
     hit = begin_hit(parts, level, PATCH, start, end)
-    set_band(hit, (low - 0.5) * level.bin_hz, (high - 0.5) * level.bin_hz)
-    hit.energy, hit.peak = energy * _CELL_WORTH, peak
-    hit.area = strong * width * (oldest + 1 - newest)
-    if not strong:
-        hit.state = TENTATIVE
-    elif not tile.slope:
-        hit.centre_hz = (low + moment / energy) * level.bin_hz
-        hit.variance_hz2 = max(second_moment / energy - (moment / energy) ** 2, 0) * level.bin_hz**2
-    bins = level.low_bin + at, level.low_bin + at + width
-    _add_patch(stream, level, parts, tile, frame, (newest, oldest + 1), bins)
+    set_band(hit, (low - 0.5) * level.bin_hz, (max(high, low + 1) - 0.5) * level.bin_hz)
+    hit.energy, hit.peak = 1e-9, 0.0
+    is_strong = total > tile.threshold
+    if is_strong:
+        # A clear cell still counts, up to the cap, towards the tiles that could prove its sound.
+        _claim(level, hit, tile, frame, ages, bins, CELL_CAP if is_one_cell else 1.0)
+    hit.last_peaks[0] = max(hit.peak, CELL_CAP)
+    hit.state = LIVE if is_strong and not is_one_cell else TENTATIVE
+    part = parts[_add_patch(stream, level, parts, tile, frame, ages, bins, is_strong)]
+    if part.state == TENTATIVE and part.energy > _PROVING_ENERGY:
+        part.state = LIVE
 
 
 @helper
@@ -189,10 +255,8 @@ def search_frame(
     cells, eighths = level.cells[first:], level.eighths[first:]
     for index in range(len(power)):
         cells[index] = power[index]
-        scaled = power[index] * np.float32(_EIGHTHS) + np.float32(0.5)
-        eighths[index] = np.int32(
-            scaled if scaled < np.float32(_MOST_EIGHTHS) else np.float32(_MOST_EIGHTHS)
-        )
+        capped = power[index] if power[index] < np.float32(CELL_CAP) else np.float32(CELL_CAP)
+        eighths[index] = np.int32(capped * np.float32(_EIGHTHS) + np.float32(0.5))
     # Rows end in zeros, so a whole number of vectors can be summed.
     padded = (len(power) + _VECTOR - 1) // _VECTOR * _VECTOR
     for index in range(padded, padded + WIDEST_TILE):
@@ -212,7 +276,8 @@ def search_frame(
                 wide[index] = narrow[index] + beyond[index]
             width, current = 2 * width, 1 - current
         sums = stream.tile_sums[current][:padded]
-        least = min(tile.threshold * tile.support_ratio * _EIGHTHS, _MOST_EIGHTHS * frames * width)
+        is_one_cell = frames * width == 1
+        least = (CELL_CAP if is_one_cell else tile.threshold * tile.support_ratio) * _EIGHTHS
         largest = np.uint16(0)
         for index in range(padded):
             largest = max(largest, sums[index])
