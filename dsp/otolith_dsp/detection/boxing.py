@@ -100,8 +100,10 @@ def tighten(sound: Sound, outline: Outline, rate_hz: float) -> tuple[Sound, floa
     start, end = _extent(envelope, *rough, spacing, _TIME_DEPTHS, np.empty_like(envelope))
     if train := outline.train:
         # Its first and last clicks belong to it, however weak.
-        first_s = sound.end_s - (outline.end - train.start) / rate_hz
-        last_s = sound.end_s - (outline.end - train.end) / rate_hz
+        first_s, last_s = (
+            (train.start - outline.cut_start) / rate_hz,
+            (train.end - outline.cut_start) / rate_hz,
+        )
         clicks = _span(first_s * points_per_s - early, last_s * points_per_s - early, len(envelope))
         start, end = min(start, clicks[0]), max(end, clicks[1])
 

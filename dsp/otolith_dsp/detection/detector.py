@@ -11,7 +11,7 @@ from otolith_dsp.detection.boxing import tighten
 from otolith_dsp.detection.cutting import cut
 from otolith_dsp.detection.event import Event
 from otolith_dsp.detection.intake import SHORTEST_ZEROS_S, has_clipped, inspect_tail, take_in
-from otolith_dsp.detection.outline import Outline, outline_of
+from otolith_dsp.detection.outline import Outline, due_events, outline_of
 from otolith_dsp.detection.plan import HELD_BACK_S, SETTLE_S, make_plan
 from otolith_dsp.detection.steps import advance
 from otolith_dsp.errors import OtolithError
@@ -40,7 +40,6 @@ class Detector:
     ) -> None:
         band = None if band_hz is None else (float(band_hz[0]), float(band_hz[1]))
         self._plan = plan = make_plan(float(rate_hz), band, float(false_alarms_per_hour))
-        self._least_due = state.FIRST_DUE if early else state.FINAL_DUE
         self._announced: dict[int, tuple[Outline, Event]] = {}
         self._is_holding_back, self._has_ended = True, False
 
@@ -48,6 +47,7 @@ class Detector:
         self._stream = stream = self._streams[0]
         stream["rate_hz"], stream["tick"], stream["grid"] = plan.rate_hz, plan.tick, plan.grid
         stream["low_hz"], stream["high_hz"] = plan.low_hz, plan.high_hz
+        stream["is_early"] = early
         stream["look_ahead"] = SHORTEST_ZEROS_S * rate_hz + 64
         stream["clip_shift"] = max(5, int(rate_hz / 500).bit_length())
         stream["axes"], stream["part_count"] = 1, 1
@@ -129,8 +129,9 @@ class Detector:
             if index:
                 following = (above - ring.FILTER_REACH) // ring.DECIMATION
                 ring.fill_level(
-                    self._ring,
+                    self._streams,
                     self._levels,
+                    self._ring,
                     index,
                     int(level["length"]) if self._has_ended else following,
                 )
@@ -166,17 +167,17 @@ class Detector:
             events += self._collect()
 
     def _collect(self) -> list[Event]:
-        parts = self._parts[: self._stream["part_count"]]
-        due = parts["due"]
-        rows = np.flatnonzero(parts["in_band"] & (due >= self._least_due))
-        numbers = parts["event"][rows]
-        events = []
-        for number in sorted(set(numbers.tolist())):
-            own = parts[rows[numbers == number]]
-            outline = outline_of(own, self._plan, self._levels)
-            events.append(self._version(number, outline, bool(own["due"][0] == state.FINAL_DUE)))
-        parts["state"][due == state.FINAL_DUE] = state.FREE
-        due[:] = state.NOTHING_DUE
+        table = self._parts[: self._stream["part_count"]]
+        events = [
+            self._version(
+                parts[0].event,
+                outline_of(parts, self._plan, self._levels),
+                parts[0].due == state.FINAL_DUE,
+            )
+            for parts in due_events(table)
+        ]
+        table["state"][table["due"] == state.FINAL_DUE] = state.FREE
+        table["due"] = state.NOTHING_DUE
         return events
 
     def _version(self, number: int, outline: Outline, final: bool) -> Event:
@@ -194,8 +195,10 @@ class Detector:
         sound, peak_hz, snr_db = tighten(rough, outline, rate_hz)
         start_s, end_s = origin_s + sound.start_s, origin_s + sound.end_s
         low_hz, high_hz = sound.low_hz, sound.high_hz
-        if not outline.is_cut_whole:
+        if outline.cut_start > outline.start:
             start_s = outline.start / rate_hz
+        if outline.cut_end < outline.end:
+            end_s = outline.end / rate_hz
         length_s = int(self._levels[0]["length"]) / rate_hz
         start_s = min(max(0.0, start_s), length_s - 1 / rate_hz)
         end_s = max(min(end_s, length_s), start_s + 1 / rate_hz)

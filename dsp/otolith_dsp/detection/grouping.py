@@ -31,6 +31,7 @@ from otolith_dsp.detection.state import (
     KEPT_MUTES,
     LIVE,
     MAX_TILE_FRAMES,
+    NOTHING_DUE,
     PAST,
     PATCH,
     PULSES,
@@ -118,16 +119,14 @@ def _is_passing_through(stream: Record, parts: Records, main: Record, event: int
     """Whether a call only happens to fall within a train or a crackle that began before it."""
     if is_impulsive(main) or main.in_train or main.end - main.start < CLICK_TAIL_S * stream.rate_hz:
         return False
-    earlier_pulses = 0
+    before = main.start - 2 * main.hop - _CATCH_UP_S * stream.rate_hz
+    pulses, pulsed_surplus = 0, 0.0
     for row in range(1, stream.part_count):
         part = parts[row]
-        if (
-            part.state >= LIVE
-            and part.event == event
-            and part.start < main.start - 2 * main.hop - _CATCH_UP_S * stream.rate_hz
-        ):
-            earlier_pulses += part.count
-    return earlier_pulses > FEW_PULSES
+        if part.state >= LIVE and part.event == event and part.start < before:
+            pulses += part.pulses
+            pulsed_surplus += part.energy if part.pulses else -part.energy
+    return pulses > FEW_PULSES and pulsed_surplus > 0
 
 
 @helper
@@ -151,23 +150,36 @@ def _find_kin(stream: Record, levels: Records, parts: Records, part: Record) -> 
 
 
 @helper
+def _speaks_for_event(stream: Record, parts: Records, part: Record) -> bool:
+    main = _main_part(stream, parts, part.event)
+    return bool(
+        part.in_train
+        or part.pulses > FEW_PULSES
+        and main.kind == PULSES
+        and main.pulses > FEW_PULSES
+        or part.energy >= _WEAKEST_LINK * main.energy
+    )
+
+
+@helper
 def _find_train(stream: Record, parts: Records, part: Record) -> None:
+    """Join an impulse to like ones shortly before it."""
+    if not _speaks_for_event(stream, parts, part):
+        return
     allowed_s = _train_gap_s(stream, parts, part.event)
     for row in range(1, stream.part_count):
         other = parts[row]
-        if other.state != LIVE or other.event == part.event or other.start > part.start:
+        if other.state != LIVE or other.event == part.event:
             continue
         # A patch's edges are smeared by its frames, but its centre is not.
         since = other.end if other.kind == PULSES else other.centre
         gap_s = ((part.start if part.kind == PULSES else part.centre) - since) / stream.rate_hz
-        alike = (
+        if (
             0 <= gap_s <= allowed_s
             and is_impulsive(other)
             and band_gap(part, other) <= TOUCHING_RATIO
-        )
-        alike = alike and 1 / _CLICK_RATIO < part.peak / other.peak < _CLICK_RATIO
-        if (
-            alike
+            and 1 / _CLICK_RATIO < part.peak / other.peak < _CLICK_RATIO
+            and _speaks_for_event(stream, parts, other)
             and gap_s <= _train_gap_s(stream, parts, other.event)
             and join_events(stream, parts, part, other)
         ):
@@ -177,8 +189,8 @@ def _find_train(stream: Record, parts: Records, part: Record) -> None:
 @helper
 def _leave_impulses(stream: Record, parts: Records, patch: Record) -> None:
     """If a patch that was taken for an impulse has grown into a longer sound, it starts afresh."""
-    was_minor = patch.count and patch.energy < _main_part(stream, parts, patch.event).energy
-    was_in_train, patch.in_train, patch.count = patch.in_train, False, 0
+    was_minor = patch.pulses and patch.energy < _main_part(stream, parts, patch.event).energy
+    was_in_train, patch.in_train, patch.pulses = patch.in_train, False, 0
     if was_in_train or was_minor or _is_passing_through(stream, parts, patch, patch.event):
         stream.event_count += 1
         patch.event, patch.announced = stream.event_count, False
@@ -247,14 +259,15 @@ def _what_is_due(stream: Record, levels: Records, parts: Records, first_row: int
         due = FIRST_DUE
     else:
         return False
+    is_wanted = bool(stream.is_early or due == FINAL_DUE)
     for row in range(first_row, stream.part_count):
         part = parts[row]
         if part.state >= LIVE and part.event == event:
-            part.due, part.announced = due, True
+            part.due, part.announced = due if is_wanted else NOTHING_DUE, True
             part.in_band |= part.kind == ISLAND or stream.low_hz <= part.centre_hz <= stream.high_hz
             if due == FINAL_DUE:
                 disown(levels[part.level], row, np.int64(0))
-    return True
+    return is_wanted
 
 
 @helper
@@ -268,7 +281,7 @@ def group_parts(stream: Record, levels: Records, parts: Records) -> bool:
                 _leave_impulses(stream, parts, part)
             if is_impulsive(part):
                 if part.kind == PATCH:
-                    part.count = 1
+                    part.pulses = 1
                 # Bonds that would hold even within a train come before the train itself.
                 was_in_train, part.in_train = part.in_train, True
                 _find_kin(stream, levels, parts, part)

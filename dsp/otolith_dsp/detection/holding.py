@@ -19,6 +19,15 @@ _ABSORBED_SHARE = 0.15
 
 
 @helper
+def _event_start(stream: Record, parts: Records, part: Record) -> int:
+    start = int(part.start)
+    for row in range(1, stream.part_count):
+        if parts[row].state >= LIVE and parts[row].event == part.event:
+            start = min(start, parts[row].start)
+    return start
+
+
+@helper
 def hold_long_parts(
     stream: Record, level: Record, tracker: Record, parts: Records, block: int
 ) -> None:
@@ -35,7 +44,10 @@ def hold_long_parts(
             end - 3 * block_length // 2 - part.hop <= part.held_end
             and part.end < end - block_length
         )
-        if not is_long or not is_current or end - part.start > _LONGEST_S * stream.rate_hz:
+        if (
+            not (is_long and is_current)
+            or end - _event_start(stream, parts, part) > _LONGEST_S * stream.rate_hz
+        ):
             continue
         half_width_hz = max(np.sqrt(3 * part.variance_hz2), level.bin_hz / 2)
         low = max(level.low_bin, round((part.centre_hz - half_width_hz) / level.bin_hz))

@@ -54,14 +54,14 @@ def is_impulsive(part: Record) -> bool:
 @helper
 def _is_alone(impulse: Record) -> bool:
     """Among many pulses, one will coincide with any other sound by chance."""
-    return bool(not impulse.in_train and impulse.count <= FEW_PULSES)
+    return bool(not impulse.in_train and impulse.pulses <= FEW_PULSES)
 
 
 @helper
 def _are_one_impulse(louder: Record, weaker: Record, likeness: float, slack: int) -> bool:
     gap = band_gap(louder, weaker)
     starts_together = abs(louder.start - weaker.start) <= slack
-    is_one_of_many = louder.count > FEW_PULSES and likeness < 0.5 and not starts_together
+    is_one_of_many = louder.pulses > FEW_PULSES and likeness < 0.5 and not starts_together
     if is_one_of_many:
         # It must reach up or down into the run's own band, as a skirt does and a fish does not.
         return bool(gap <= TOUCHING_RATIO and weaker.energy < louder.peak)
@@ -75,7 +75,7 @@ def _impulse_belongs(impulse: Record, patch: Record, likeness: float, rate_hz: f
     """For an impulse and a longer patch that meet in time."""
     gap, slack = band_gap(impulse, patch), patch.hop + impulse.hop
     touching, near = gap <= TOUCHING_RATIO, gap <= _NEAR_RATIO
-    is_buzz = impulse.count > FEW_PULSES and impulse.energy > patch.energy
+    is_buzz = impulse.pulses > FEW_PULSES and impulse.energy > patch.energy
     if (touching and likeness > 0.5 and is_broad(patch)) or (
         likeness > 0.8
         and is_buzz
@@ -83,7 +83,7 @@ def _impulse_belongs(impulse: Record, patch: Record, likeness: float, rate_hz: f
     ):
         return True  # one pulsed sound, seen both ways
     if (
-        impulse.centre > patch.centre + patch.hop + 2 * np.sqrt(patch.time_variance)
+        impulse.centre - patch.centre > max(BLOW_GAP_S * rate_hz, 2 * np.sqrt(patch.time_variance))
         and impulse.peak > patch.peak
         and is_broad(patch)
     ):
@@ -144,6 +144,16 @@ def _is_shred(louder: Record, weaker: Record, rate_hz: float) -> bool:
 
 
 @helper
+def _is_nested(louder: Record, weaker: Record) -> bool:
+    """Whether a patch lies in the band of a longer, broad one, where no other sound is audible."""
+    is_inside = louder.low_hz <= weaker.centre_hz <= louder.high_hz
+    is_shorter = weaker.end - weaker.start <= louder.end - louder.start
+    return bool(
+        louder.kind == weaker.kind == PATCH and is_inside and is_shorter and is_broad(louder)
+    )
+
+
+@helper
 def are_one_sound(part: Record, other: Record, both_formed: bool, rate_hz: float) -> bool:
     """`both_formed` says that neither is so young that their lengths cannot be compared."""
     louder, weaker = (part, other) if part.energy > other.energy else (other, part)
@@ -165,19 +175,22 @@ def are_one_sound(part: Record, other: Record, both_formed: bool, rate_hz: float
     if (
         is_wide
         and 2 * overlap < min(length, other_length)
-        and abs(part.start - other.start) > slack
+        and abs(part.centre - other.centre) > BLOW_GAP_S * rate_hz
     ):
         return False  # one blow after another
     if louder.kind == ISLAND or (likeness > 0.5 and louder.energy > _GHOST_RATIO * weaker.energy):
+        return True
+    is_within = overlap + slack >= 0.8 * min(length, other_length)
+    if is_within and _is_nested(louder, weaker):
         return True
     if is_impulsive(louder) and band_gap(part, other) < _FAR_RATIO:
         is_like_it = (
             likeness > 0.5 and is_broad(weaker) and louder.energy > _FAR_SKIRT_RATIO * weaker.energy
         )
-        each_pulse = louder.energy / max(louder.count, 1)
+        each_pulse = louder.energy / max(louder.pulses, 1)
         if is_like_it or (
             is_impulsive(weaker)
-            and each_pulse > _FAR_SKIRT_RATIO * weaker.energy / max(weaker.count, 1)
+            and each_pulse > _FAR_SKIRT_RATIO * weaker.energy / max(weaker.pulses, 1)
         ):
             return True
     if is_impulsive(louder) and is_impulsive(weaker):
@@ -191,5 +204,4 @@ def are_one_sound(part: Record, other: Record, both_formed: bool, rate_hz: float
     ):
         return True
     lower, upper = (part, other) if part.centre_hz < other.centre_hz else (other, part)
-    is_within = overlap + slack >= 0.8 * min(length, other_length)
     return bool(is_within and _are_harmonics(lower, upper, likeness))

@@ -56,10 +56,11 @@ def _usual_power(stream: Record, level: Record, tracker: Record, rows: int, usua
     first, last = level.first_tracked, level.last_tracked
     groups = (rows + 3) // 4
     for group in range(groups):
-        one = tracker.rows[stream.slots[4 * group % rows]][first:last]
-        two = tracker.rows[stream.slots[(4 * group + 1) % rows]][first:]
-        three = tracker.rows[stream.slots[(4 * group + 2) % rows]][first:]
-        four = tracker.rows[stream.slots[(4 * group + 3) % rows]][first:]
+        newest = max(0, min(4 * group, rows - 4))
+        one = tracker.rows[stream.slots[newest]][first:last]
+        two = tracker.rows[stream.slots[(newest + 1) % rows]][first:]
+        three = tracker.rows[stream.slots[(newest + 2) % rows]][first:]
+        four = tracker.rows[stream.slots[(newest + 3) % rows]][first:]
         second = stream.row_groups[group]
         for index in range(len(one)):
             second[index] = _second_smallest(one[index], two[index], three[index], four[index])
@@ -123,14 +124,17 @@ def _compare_row(row: Floats, inverse: Floats, gate: float) -> tuple[float, floa
 
 
 @helper
-def _median(values: Floats) -> float:
-    median = 0.0
-    for value in values:
-        below = 0
-        for other in values:
-            below += other < value
-        median = max(median, value if 2 * below < len(values) else 0.0)
-    return median
+def median(values: Floats, count: int) -> float:
+    """Of the first `count` values, up to 32, none negative. It overwrites the rest."""
+    for index in range(count, 32):
+        values[index] = np.inf
+    middle = np.float32(0)
+    for index in range(count):
+        below = np.int32(0)
+        for other in range(32):
+            below += np.int32(values[other] < values[index])
+        middle = max(middle, values[index] if 2 * below < count else np.float32(0))
+    return float(middle)
 
 
 @helper
@@ -170,8 +174,8 @@ def _study_band(
             log_sum, products = log_sum + log_ratio, products + age * log_ratio
     if calm >= _FEWEST_ROUGHNESS_ROWS:
         # Only what chance cannot explain counts. The median of a squared Gaussian is 0.45.
-        excess = _median(variances[:calm]) - 1 - _CHANCE / np.sqrt(calm * (high - low))
-        swell = _median(jumps[1:calm]) / 0.45 - row_variance * (1 + _CHANCE / np.sqrt(calm))
+        excess = median(variances, calm) - 1 - _CHANCE / np.sqrt(calm * (high - low))
+        swell = median(jumps[1:], calm - 1) / 0.45 - row_variance * (1 + _CHANCE / np.sqrt(calm))
         tracker.bin_roughness += (
             max(0.0, excess / level.block_frames / FRAME_WORTH) / level.band_count
         )
@@ -246,6 +250,15 @@ def estimate(stream: Record, level: Record, tracker: Record, block: int) -> None
     trend_frames = min(frames, level.trend_rows * level.block_frames)
     tracker.bin_variance = 1 / (frames * FRAME_WORTH)
     tracker.band_variance = 1 / (trend_frames * FRAME_WORTH * band_bins * BIN_WORTH)
+
+
+@helper
+def copy_estimate(level: Record, source: Record, tracker: Record) -> None:
+    known, noise = source.noise[: level.last_tracked], tracker.noise[:]
+    for index in range(len(known)):
+        noise[index] = known[index]
+    tracker.bin_variance, tracker.band_variance = source.bin_variance, source.band_variance
+    tracker.bin_roughness, tracker.band_roughness = source.bin_roughness, source.band_roughness
 
 
 @helper

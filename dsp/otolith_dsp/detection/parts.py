@@ -25,7 +25,7 @@ def begin_hit(parts: Records, level: Record, kind: int, start: int, end: int) ->
     hit.state, hit.kind, hit.level, hit.event, hit.due = LIVE, kind, level.index, 0, NOTHING_DUE
     hit.announced, hit.changed, hit.in_train, hit.in_band = False, True, False, False
     hit.start, hit.end, hit.held_end, hit.last_pulse = start, end, end, start
-    hit.hop, hit.bin_hz, hit.count, hit.energy_squares = level.hop * level.step, level.bin_hz, 0, 0
+    hit.hop, hit.bin_hz, hit.pulses, hit.energy_squares = level.hop * level.step, level.bin_hz, 0, 0
     hit.centre, hit.time_variance = (start + end) / 2, (end - start) ** 2 / 12
     hit.last_peaks[0] = hit.last_peaks[1] = hit.last_peaks[2] = 0
     return hit
@@ -73,7 +73,10 @@ def absorb(part: Record, other: Record) -> None:
     part.held_end = max(part.held_end, other.held_end)
     part.low_hz, part.high_hz = min(part.low_hz, other.low_hz), max(part.high_hz, other.high_hz)
     part.energy, part.peak = part.energy + other.energy, max(part.peak, other.peak)
-    part.count, part.last_pulse = part.count + other.count, max(part.last_pulse, other.last_pulse)
+    part.pulses, part.last_pulse = (
+        part.pulses + other.pulses,
+        max(part.last_pulse, other.last_pulse),
+    )
     part.state, part.changed = max(part.state, other.state), True
     part.in_train |= other.in_train
     part.in_band |= other.in_band

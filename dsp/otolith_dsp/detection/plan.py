@@ -122,6 +122,7 @@ def _level(index: int, input_hz: float, low_hz: float, high_hz: float) -> dict[s
         "rate_hz": rate_hz,
         "ring_size": 1 << int(kept + 2 * ring.MIRROR).bit_length(),
         "length": state.NEVER,
+        "pulsed_block": -state.NEVER,
         "hop": hop,
         "gap_frames": min(2, int(_LONGEST_GAP_S * rate_hz / hop)),
         "batch": _BATCH_FRAMES if hop / rate_hz <= _LONGEST_BATCHED_HOP_S else 1,

@@ -7,11 +7,13 @@ import numpy as np
 
 from otolith_dsp.arrays import Floats, Record, Records
 from otolith_dsp.compiling import helper
+from otolith_dsp.detection.noise import BIN_WORTH, median
 from otolith_dsp.detection.parts import absorb, begin_hit, keep_hit, set_band
 from otolith_dsp.detection.state import GRAIN, PULSES
-from otolith_dsp.detection.whitening import gain_of, tracked_spectrum, transform
+from otolith_dsp.detection.whitening import gain_of, overlap_add, tracked_spectrum, transform
 
 _CLEAR, _REMOVED, _REPORTED = 0, 1, 2
+_SIGN_SIGMAS, _SNAP_SIGMAS = 2.6, 8.0
 _SURROUND_GROUPS = 16
 # The surround of Gaussian noise stays above this, and mostly under 1 + 2 / sqrt(hop).
 _QUIET_SURROUND = 0.6
@@ -29,26 +31,36 @@ _ECHO_SHARE = 0.3
 
 
 @helper
+def look_for_signs(level: Record, frame: int, power: Floats) -> None:
+    """Note a frame with more power than usual. Only around those is the waveform worth making."""
+    gain = gain_of(level, frame)[level.low_bin : level.high_bin]
+    power, total = power[level.low_bin - level.first_tracked :], np.float32(0)
+    for index in range(len(gain)):
+        total += power[index] * gain[index] * gain[index]
+    sigmas = (total - len(gain)) * np.sqrt(BIN_WORTH / len(gain))
+    if sigmas > _SIGN_SIGMAS:
+        # Where snaps are loud, the weaker ones between them hide in the mean, so keep looking.
+        frames = level.block_frames if sigmas > _SNAP_SIGMAS else 2
+        level.suspect_until = max(level.suspect_until, frame + frames)
+
+
+@helper
 def _typical_energy(grains: Floats, groups: Floats) -> float:
     """The median grain energy, which a pulse shorter than half a hop cannot move."""
     size = -(-len(grains) // _SURROUND_GROUPS)
     count = len(grains) // size
-    for group in range(_SURROUND_GROUPS):
-        total = np.float32(0 if group < count else np.inf)
-        for index in range(size):
-            total += grains[np.uint64(min(group, count - 1) * size + index)]
-        groups[group] = total
-    median = np.float32(0)
     for group in range(count):
-        below = np.float32(0)
-        for other in range(_SURROUND_GROUPS):
-            below += np.float32(groups[other] < groups[group])
-        median = max(median, groups[group] if 2 * below < count else np.float32(0))
-    return float(median / size)
+        total = np.float32(0)
+        for index in range(size):
+            total += grains[np.uint64(group * size + index)]
+        groups[group] = total
+    return float(median(groups, count) / size)
 
 
 @helper
-def _take_in_hop(stream: Record, level: Record) -> None:
+def take_in_frame(stream: Record, level: Record, frame: Floats) -> None:
+    """Move the waveform and its grains on by one hop."""
+    overlap_add(level, frame)
     count = level.hop // GRAIN
     current, ahead = level.grains[:count], level.grains[count : 2 * count]
     newest, marks = level.whitened[2 * level.hop :], level.grain_marks[:]
@@ -63,6 +75,12 @@ def _take_in_hop(stream: Record, level: Record) -> None:
         ahead[grain] = total * level.grain_scale
     level.surround[0], level.surround[1] = level.surround[1], level.surround[2]
     level.surround[2] = _typical_energy(ahead, stream.scratch[0])
+
+
+@helper
+def forget_marks(level: Record) -> None:
+    for grain in range(len(level.grain_marks)):
+        level.grain_marks[grain] = _CLEAR
 
 
 @helper
@@ -100,14 +118,14 @@ def _add_pulse(stream: Record, level: Record, parts: Records, hit: Record) -> No
     touching = hit.start - run.last_pulse_end <= GRAIN * level.step
     near = hit.start - run.last_pulse <= _ECHO_S * stream.rate_hz
     if touching or (near and not 1 / _ECHO_RATIO < ratio < _ECHO_RATIO):
-        hit.count = 0
+        hit.pulses = 0
     if hit.energy * _STRAY_RATIO < run.peak:
-        hit.count = 0
+        hit.pulses = 0
     elif hit.energy > _STRAY_RATIO * run.peak:
-        run.count, hit.count = 0, 1
-    if touching or hit.count or ratio > 1:
+        run.pulses, hit.pulses = 0, 1
+    if touching or hit.pulses or ratio > 1:
         run.last_pulse_end = hit.end
-    if hit.count or ratio > 1:
+    if hit.pulses or ratio > 1:
         run.last_pulse_energy = hit.energy
     else:
         hit.last_pulse = run.last_pulse
@@ -117,7 +135,6 @@ def _add_pulse(stream: Record, level: Record, parts: Records, hit: Record) -> No
 @helper
 def find_pulses(stream: Record, level: Record, tiles: Records) -> bool:
     """Mark the pulses of the middle hop. True if the frame that ends with it holds any."""
-    _take_in_hop(stream, level)
     # A sound that fills a hop is no pulse, and neither is its onset: it raises the threshold.
     surround = max(level.surround[0], level.surround[1], level.surround[2])
     report_floor = max(1.0, surround / (1 + 2 / np.sqrt(level.hop)))
@@ -151,7 +168,7 @@ def remove_pulses(stream: Record, level: Record, frame: int, residue: Floats) ->
     for index in range(2 * level.hop):
         marked = level.grain_marks[index // GRAIN] != _CLEAR
         removed[index] = level.whitened[index] * level.window[index] * np.float32(marked)
-    transform(stream, level, len(stream.frames) - 1, len(stream.frames))
+    transform(stream, level, stream.frames[-1:], stream.bins[-1:])
     first, last = level.first_tracked, level.last_tracked
     spectrum, pulses = tracked_spectrum(level, frame), stream.bins[-1][first:last]
     gain = gain_of(level, frame)[first:last]
@@ -215,6 +232,6 @@ def report_pulses(stream: Record, level: Record, parts: Records, frame: int) -> 
             )
             set_band(hit, low_hz, high_hz)
             hit.energy = hit.peak = hit.last_pulse_energy = max(energy, 1.0)
-            hit.count, hit.last_pulse_end = 1, hit.end
+            hit.pulses, hit.last_pulse_end = 1, hit.end
             _add_pulse(stream, level, parts, hit)
             first, energy = -1, 0.0

@@ -15,6 +15,9 @@ FILTER_REACH = 64
 _LOW_PASS = np.sinc(np.arange(-FILTER_REACH, FILTER_REACH) / DECIMATION)
 _LOW_PASS *= np.kaiser(2 * FILTER_REACH + 1, 10.0)[:-1]
 _TAPS = (_LOW_PASS / _LOW_PASS.sum()).astype(np.float32)
+_PHASE_TAPS = len(_TAPS) // DECIMATION
+_VECTOR = 32
+_MOST_AT_ONCE = 512
 # How far a sample's influence spreads through all the filters above a level, in its samples.
 PYRAMID_REACH = FILTER_REACH // (DECIMATION - 1) + 1
 
@@ -43,18 +46,34 @@ def mirror(ring: Floats, level: Record, start: int, count: int) -> None:
 
 
 @helper
-def _decimate(ring: Floats, above: Record, level: Record, end: int) -> None:
-    while level.written < end:
-        out = room(ring, level, level.written, min(end - level.written, 512))
-        first = level.written * DECIMATION - FILTER_REACH
-        source = stretch(ring, above, first, len(out) * DECIMATION + len(_TAPS))
-        for index in range(len(out)):
-            total = np.float32(0)
-            for tap in range(len(_TAPS)):
-                total += _TAPS[tap] * source[np.uint64(index * DECIMATION + tap)]
-            out[index] = total
-        mirror(ring, level, level.written, len(out))
-        level.written += len(out)
+def _filter(stream: Record, source: Floats, count: int) -> Floats:
+    """Every fourth output of the low-pass filter.
+
+    The source is dealt into four phases so that neighbouring outputs share a vector. Of the first
+    phase only the centre tap is not zero.
+    """
+    padded = (count + _VECTOR - 1) // _VECTOR * _VECTOR
+    out, one, two, three = (
+        stream.scratch[0],
+        stream.scratch[1],
+        stream.scratch[2],
+        stream.scratch[3],
+    )
+    for index in range(padded + _PHASE_TAPS):
+        at = np.uint64(index * DECIMATION)
+        out[index] = source[at + np.uint64(FILTER_REACH)] * _TAPS[FILTER_REACH]
+        one[index] = source[at + np.uint64(1)]
+        two[index] = source[at + np.uint64(2)]
+        three[index] = source[at + np.uint64(3)]
+    for phase in range(1, DECIMATION):
+        for first in range(0, _PHASE_TAPS, 8):
+            x, h = stream.scratch[phase][first:], _TAPS[first * DECIMATION + phase :]
+            a, b, c, d, e, f, g, k = h[0], h[4], h[8], h[12], h[16], h[20], h[24], h[28]
+            for i in range(padded):
+                early = a * x[i] + b * x[i + 1] + c * x[i + 2] + d * x[i + 3]
+                out[i] += early + e * x[i + 4] + f * x[i + 5] + g * x[i + 6] + k * x[i + 7]
+    filtered: Floats = out[:count]
+    return filtered
 
 
 @helper
@@ -64,9 +83,17 @@ def reach(level: Record, above_reach: int) -> int:
 
 
 @kernel
-def fill_level(ring: Floats, levels: Records, index: int, end: int) -> None:
+def fill_level(streams: Records, levels: Records, ring: Floats, index: int, end: int) -> None:
     """Low-pass and decimate the level above, with no delay, until this one has `end` samples."""
-    _decimate(ring, levels[index - 1], levels[index], end)
+    above, level = levels[index - 1], levels[index]
+    while level.written < end:
+        out = room(ring, level, level.written, min(end - level.written, _MOST_AT_ONCE))
+        source = stretch(ring, above, level.written * DECIMATION - FILTER_REACH, MIRROR)
+        filtered = _filter(streams[0], source, len(out))
+        for at in range(len(out)):
+            out[at] = filtered[at]
+        mirror(ring, level, level.written, len(out))
+        level.written += len(out)
 
 
 def _positions(level: Record, start: int, end: int) -> list[slice]:

@@ -11,6 +11,9 @@ MAX_HOP = MAX_WINDOW // 2
 MAX_BINS = MAX_HOP + 8
 MAX_FRAMES_PER_TICK = 16
 KEPT_SPECTRA = 2 * MAX_FRAMES_PER_TICK
+KEPT_GAINS = 4
+# The whitened waveform is whole again after this many frames.
+LEAD_FRAMES = 3
 MAX_NOISE_ROWS = 32
 MAX_NOISE_BANDS = 4
 # Blocks last at least 0.4 s, so this reaches back to the start of the longest event.
@@ -19,7 +22,7 @@ MAX_TILE_FRAMES = 32
 MAX_TILES = 64
 # No cell adds more than this to a tile, so that one spike cannot pass for a whole track.
 CELL_CAP = 10.0
-WIDEST_TILE = 128
+WIDEST_TILE = 64
 # Zeros either side of a row of cells, so that sloping tiles need no bounds checks.
 CELL_MARGIN = 32
 ROW_LENGTH = MAX_HOP + 128
@@ -92,7 +95,10 @@ LEVEL = np.dtype(
         ("window", "f4", (MAX_WINDOW,)),
         ("passband", "f4", (MAX_BINS,)),
         ("spectra", "c8", (KEPT_SPECTRA, MAX_BINS)),
-        ("gains", "f4", (2, MAX_BINS)),  # whitening filters of even and odd blocks
+        ("gains", "f4", (KEPT_GAINS, MAX_BINS)),  # whitening filters of the last blocks
+        ("next_whitened", "i8"),  # the frame that the whitened waveform needs next
+        ("suspect_until", "i8"),  # the last frame whose pulses must be sought
+        ("pulsed_block", "i8"),  # the last block from which any were removed
         ("overlap", "f4", (MAX_HOP,)),
         ("whitened", "f4", (3 * MAX_HOP,)),  # the last three hops
         ("grains", "f4", (2 * MAX_HOP // GRAIN,)),  # energy in the last two
@@ -103,8 +109,8 @@ LEVEL = np.dtype(
         ("open_run", "i8"),  # the part that the next pulse may extend, or 0
         ("floors", "f4", (KEPT_NOISE_BLOCKS, MAX_BINS)),
         ("cells", "f4", (MAX_TILE_FRAMES * ROW_LENGTH,)),
-        # The same in eighths. Tiles are screened on these, since twice as many fit a vector.
-        ("eighths", "u2", (MAX_TILE_FRAMES * ROW_LENGTH,)),
+        # Sums of two neighbouring capped cells, in eighths, and then a row of zeros.
+        ("pairs", "u2", ((MAX_TILE_FRAMES + 1) * ROW_LENGTH,)),
         ("gap_frames", "i8"),  # hits this near each other are one patch
         ("owner", "i8", (ROW_LENGTH,)),  # the part last seen in each bin, or 0
         ("owned_frame", "i8", (ROW_LENGTH,)),
@@ -125,6 +131,7 @@ STREAM = np.dtype(
         ("grid", "i8"),
         ("now", "i8"),
         ("learning", "?"),
+        ("is_early", "?"),  # first versions are wanted too
         ("inspected", "i8"),
         ("bad_samples", "i8"),
         ("last_good", "f4"),
@@ -140,8 +147,8 @@ STREAM = np.dtype(
         ("event_count", "i8"),
         ("axes", "i8", (1,)),
         # A tick's frames, and a last one for the pulses being removed.
-        ("frames", "f4", (MAX_FRAMES_PER_TICK + 1, MAX_WINDOW + 16)),
-        ("bins", "c8", (MAX_FRAMES_PER_TICK + 1, MAX_BINS)),
+        ("frames", "f4", (MAX_FRAMES_PER_TICK + LEAD_FRAMES + 1, MAX_WINDOW + 16)),
+        ("bins", "c8", (MAX_FRAMES_PER_TICK + LEAD_FRAMES + 1, MAX_BINS)),
         ("scratch", "f4", (4, MAX_BINS)),
         ("slots", "i8", (MAX_NOISE_ROWS + 1,)),
         ("row_groups", "f4", (MAX_NOISE_ROWS // 4, MAX_BINS)),
@@ -181,7 +188,7 @@ PART = np.dtype(
         ("time_variance", "f8"),
         ("centre_hz", "f8"),
         ("variance_hz2", "f8"),
-        ("count", "i8"),  # of pulses
+        ("pulses", "i8"),
         ("last_pulse", "i8"),
         ("last_pulse_end", "i8"),
         ("last_pulse_energy", "f8"),

@@ -11,6 +11,7 @@ from otolith_dsp.detection.ring import fill_level, reach
 from otolith_dsp.detection.state import (
     FLOOR,
     KEPT_NOISE_BLOCKS,
+    LEAD_FRAMES,
     MAX_FRAMES_PER_TICK,
     TOTAL,
 )
@@ -34,9 +35,13 @@ def _renew_total(
 
 @helper
 def _renew_floor(
-    stream: Record, level: Record, tracker: Record, tiles: Records, block: int
+    stream: Record, level: Record, trackers: Records, tiles: Records, block: int
 ) -> None:
-    noise.estimate(stream, level, tracker, block)
+    tracker = trackers[FLOOR]
+    if level.pulse_tile_count and level.pulsed_block <= block - level.row_count:
+        noise.copy_estimate(level, trackers[TOTAL], tracker)  # both have learnt the same
+    else:
+        noise.estimate(stream, level, tracker, block)
     kept = level.floors[(block + 1) % KEPT_NOISE_BLOCKS]
     for index in range(level.first_tracked, level.last_tracked):
         kept[index] = tracker.noise[index]
@@ -56,18 +61,20 @@ def _learn_frame(stream: Record, level: Record, tracker: Record, frame: int) -> 
 def _search(
     stream: Record,
     level: Record,
-    floor: Record,
+    trackers: Records,
     tiles: Records,
     parts: Records,
     frame: int,
     has_pulses: bool,
 ) -> None:
     """Take the pulses out of a frame, divide it by the floor, and test its tiles."""
+    floor, block = trackers[FLOOR], frame // level.block_frames
     skipped = level.low_bin - level.first_tracked
     power, residue = stream.scratch[0][skipped:], stream.scratch[2][skipped:]
     if has_pulses:
         pulses.remove_pulses(stream, level, frame, stream.scratch[2])
         pulses.report_pulses(stream, level, parts, frame)
+        level.pulsed_block = block
     ends_block = _learn_frame(stream, level, floor, frame)
     background = floor.noise[level.low_bin : level.high_bin]
     for index in range(len(background)):
@@ -81,8 +88,8 @@ def _search(
     search_frame(stream, level, tiles, parts, frame, cells)
     level.searched = frame * level.hop * level.step
     if ends_block:
-        hold_long_parts(stream, level, floor, parts, frame // level.block_frames)
-        _renew_floor(stream, level, floor, tiles, frame // level.block_frames)
+        hold_long_parts(stream, level, floor, parts, block)
+        _renew_floor(stream, level, trackers, tiles, block)
 
 
 @helper
@@ -98,28 +105,38 @@ def _run_frames(
 ) -> None:
     if level.next_frame == 0 and not stream.learning:
         _renew_total(stream, level, trackers[TOTAL], pulse_tiles, np.int64(-1))
-        _renew_floor(stream, level, trackers[FLOOR], tiles, np.int64(-1))
+        _renew_floor(stream, level, trackers, tiles, np.int64(-1))
     whitening.analyse(stream, level, ring, count)
     first, level.next_frame = level.next_frame, level.next_frame + count
     if stream.learning:
         for frame in range(first, first + count):
             _learn_frame(stream, level, trackers[TOTAL], frame)
         return
-    if level.pulse_tile_count:
+    if not level.pulse_tile_count:
         for frame in range(first, first + count):
-            whitening.whiten(level, frame, stream.bins[frame - first])
-            if _learn_frame(stream, level, trackers[TOTAL], frame):
-                _renew_total(
-                    stream, level, trackers[TOTAL], pulse_tiles, frame // level.block_frames
-                )
-        whitening.synthesise(stream, level, count)
+            _search(stream, level, trackers, tiles, parts, frame, np.bool_(False))
+        return
     for frame in range(first, first + count):
-        has_pulses, delay = False, 0
-        if level.pulse_tile_count:
-            whitening.overlap_add(level, stream.frames[frame - first])
-            has_pulses, delay = pulses.find_pulses(stream, level, pulse_tiles), _PULSE_DELAY_FRAMES
-        if frame >= delay:
-            _search(stream, level, trackers[FLOOR], tiles, parts, frame - delay, has_pulses)
+        ends_block = _learn_frame(stream, level, trackers[TOTAL], frame)
+        pulses.look_for_signs(level, frame, stream.scratch[0])
+        if ends_block:
+            _renew_total(stream, level, trackers[TOTAL], pulse_tiles, frame // level.block_frames)
+    is_suspect = level.suspect_until >= first
+    lead = max(level.next_whitened, first - LEAD_FRAMES)
+    if is_suspect:
+        whitening.synthesise(stream, level, lead, first + count - lead)
+        for frame in range(lead, first):
+            pulses.take_in_frame(stream, level, stream.frames[frame - lead])
+        level.next_whitened = first + count
+    for frame in range(first, first + count):
+        has_pulses = False
+        if is_suspect:
+            pulses.take_in_frame(stream, level, stream.frames[frame - lead])
+            has_pulses = pulses.find_pulses(stream, level, pulse_tiles)
+        if frame >= _PULSE_DELAY_FRAMES:
+            _search(stream, level, trackers, tiles, parts, frame - _PULSE_DELAY_FRAMES, has_pulses)
+    if not is_suspect and level.next_whitened == first:
+        pulses.forget_marks(level)
 
 
 @kernel
@@ -151,12 +168,13 @@ def advance(
             level = levels[index]
             available = reach(level, available)
             if index:
-                fill_level(ring, levels, index, min(available, level.length))
+                fill_level(streams, levels, ring, index, min(available, level.length))
             # Frames past the stream's end bring the last real ones through, and end their block.
             last = min(available // level.hop, level.length // level.hop + level.block_frames + 8)
             last -= last % level.batch
             while level.tile_count and level.next_frame < last:
-                count = min(last - level.next_frame, MAX_FRAMES_PER_TICK)
+                room = MAX_FRAMES_PER_TICK - level.next_frame % MAX_FRAMES_PER_TICK
+                count = min(last - level.next_frame, room)
                 _run_frames(
                     stream,
                     level,

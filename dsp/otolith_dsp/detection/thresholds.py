@@ -17,15 +17,15 @@ from otolith_dsp.detection.whitening import frame_window
 # Frames, slopes in bins a frame (each is also used downwards), and widths in bins. Summing cells
 # costs little sensitivity, so a coarse set of shapes is within about 1 dB of a complete one.
 _SHAPES = (
-    (1, (0,), (1, 8, 32, 128)),
-    (2, (0,), (2, 4)),
-    (4, (0,), (1, 2, 8, 32, 64)),
-    (4, (1, 2.5, 4), (2,)),
-    (8, (0,), (1, 2, 16, 32)),
+    (1, (0,), (1, 8, 32)),
+    (2, (0,), (4,)),
+    (4, (0,), (2, 8, 64)),
+    (4, (2, 4), (2,)),
+    (8, (0,), (2, 32)),
     (8, (0.5, 1, 1.5, 2, 2.5, 3), (2,)),
-    (16, (0,), (1, 4, 16)),
-    (16, (0.25, 0.5, 0.75, 1, 1.25, 1.5), (2,)),
-    (32, (0,), (1, 2)),
+    (16, (0,), (2, 16)),
+    (16, (0.25, 0.5, 0.75, 1, 1.25), (2,)),
+    (32, (0,), (2,)),
 )
 _LONGEST_TILE_S = 2.0
 _PULSE_GRAINS = (2, 4, 8, 32)
@@ -97,7 +97,7 @@ def _tile(tail: Tail, probability: float, width: int, independent_bins: float) -
 
 
 def _cell_tile(frames: int, slope: float, width: int, bins: int, share_per_frame: float) -> Records:
-    stride = max(1, frames // (2 if slope else 4))
+    stride = max(1, frames // 2)
     tests_per_frame = (1 + (bins - width) / max(1, width / 4)) / stride
     tail, own_bins = _cell_tail(frames, width, abs(slope) >= 1)
     crossed_bins = min(own_bins + abs(slope) * (frames - 1) * BIN_WORTH, frames * own_bins)

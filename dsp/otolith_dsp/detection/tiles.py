@@ -20,15 +20,19 @@ from otolith_dsp.detection.parts import (
     keep_hit,
     set_band,
 )
+from otolith_dsp.detection.screening import (
+    EIGHTHS,
+    keep_frame,
+    pair_up,
+    row_start,
+    sum_frames,
+    widen,
+)
 from otolith_dsp.detection.state import (
     CELL_CAP,
-    CELL_MARGIN,
     LIVE,
-    MAX_TILE_FRAMES,
     PATCH,
-    ROW_LENGTH,
     TENTATIVE,
-    WIDEST_TILE,
 )
 
 # Hits this near each other are one patch.
@@ -43,17 +47,8 @@ _LONGEST_BESIDE_LOUD = 4
 # Clear cells alone prove a sound once they hold this much energy.
 _PROVING_ENERGY = 100.0
 _BLOW_RATIO = 50.0
-_EIGHTHS = 8
-
-_VECTOR = 64
 
 Span = tuple[int, int]
-
-
-@helper
-def _row_start(tile: Record, frame: int, age: int) -> int:
-    """Where an earlier frame's cells start, for the tile that is centred on the first bin."""
-    return int((frame - age) % MAX_TILE_FRAMES * ROW_LENGTH + CELL_MARGIN + tile.shifts[age])
 
 
 @helper
@@ -116,7 +111,7 @@ def _flank_power(level: Record, tile: Record, frame: int, at: int) -> float:
     """The mean cell beside a tile, less what chance may add."""
     total, count = 0.0, 1e-9
     for age in range(tile.frames):
-        first = _row_start(tile, frame, age) + at
+        first = row_start(tile, frame, age) + at
         for distance in range(_FLANK_BINS[0], _FLANK_BINS[1]):
             for cell in (
                 level.cells[first - distance],
@@ -146,7 +141,7 @@ def _claim(
     """Move the cells' power above `left` into the hit."""
     energy = first_moment = second_moment = 1e-9
     for age in range(*ages):
-        first = _row_start(tile, frame, age) - level.low_bin
+        first = row_start(tile, frame, age) - level.low_bin
         for index in range(*bins):
             cell, sloped = level.cells[first + index], index + tile.shifts[age] - bins[0]
             excess = max(cell - left, 0.0)
@@ -155,7 +150,7 @@ def _claim(
             first_moment += excess * sloped
             second_moment += excess * sloped**2
             level.cells[first + index] = min(cell, left)
-            level.eighths[first + index] = min(level.eighths[first + index], left * _EIGHTHS)
+        pair_up(level, first + bins[0] - 1, first + bins[1])
     hit.energy = energy * _CELL_WORTH
     hit.centre_hz = (bins[0] + first_moment / energy) * level.bin_hz
     spread = second_moment / energy - (first_moment / energy) ** 2
@@ -170,7 +165,7 @@ def _take_hit(
     is_one_cell = tile.frames * tile.width == 1
     sums, total = stream.scratch[3][: tile.frames], 0.0
     for age in range(tile.frames):
-        first = _row_start(tile, frame, age) + at
+        first = row_start(tile, frame, age) + at
         sums[age] = 0
         for cell in level.cells[first : first + width]:
             sums[age] += cell if is_one_cell else min(cell, CELL_CAP)
@@ -202,25 +197,6 @@ def _take_hit(
 
 
 @helper
-def _sum_frames(level: Record, tile: Record, frame: int, sums: Integers) -> None:
-    """Four frames a pass, which spares most loads and stores of the sums."""
-    for index in range(len(sums)):
-        sums[index] = 0
-    fours = tile.frames // 4 * 4
-    for age in range(0, fours, 4):
-        one = level.eighths[_row_start(tile, frame, age) :]
-        two = level.eighths[_row_start(tile, frame, age + 1) :]
-        three = level.eighths[_row_start(tile, frame, age + 2) :]
-        four = level.eighths[_row_start(tile, frame, age + 3) :]
-        for index in range(len(sums)):
-            sums[index] += one[index] + two[index] + three[index] + four[index]
-    for age in range(fours, tile.frames):
-        one = level.eighths[_row_start(tile, frame, age) :]
-        for index in range(len(sums)):
-            sums[index] += one[index]
-
-
-@helper
 def _take_hits(
     stream: Record,
     level: Record,
@@ -231,55 +207,49 @@ def _take_hits(
     least: int,
 ) -> None:
     """Take each local peak of a tile's sums."""
-    cells = level.cells[_row_start(tile, frame, np.int64(0)) :]
-    is_one_cell = tile.frames * tile.width == 1
     at, last = 0, level.high_bin - level.low_bin - tile.width
     while at <= last:
         if sums[at] >= least:
-            width = tile.width
-            while is_one_cell and min(cells[at], cells[at + width]) > tile.threshold:
-                width += 1  # one hit for a whole run of loud cells
-            while not is_one_cell and at < last and sums[at + 1] > sums[at]:
+            while at < last and sums[at + 1] > sums[at]:
                 at += 1
-            _take_hit(stream, level, parts, tile, frame, at, width)
-            at += width - 1 if is_one_cell else width // 2
+            _take_hit(stream, level, parts, tile, frame, at, tile.width)
+            at += tile.width // 2
         at += 1
+
+
+@helper
+def _take_clear_cells(
+    stream: Record, level: Record, parts: Records, tile: Record, frame: int
+) -> None:
+    """Take each run of clear cells as one hit."""
+    cells, first = level.cells[row_start(tile, frame, np.int64(0)) :], -1
+    for at in range(level.high_bin - level.low_bin + 1):
+        if cells[at] > tile.threshold:
+            first = at if first < 0 else first
+        elif first >= 0:
+            _take_hit(stream, level, parts, tile, frame, first, at - first)
+            first = -1
 
 
 @helper
 def search_frame(
     stream: Record, level: Record, tiles: Records, parts: Records, frame: int, power: Floats
 ) -> None:
-    """Keep a whitened frame, and test the tiles that end with it."""
-    first = frame % MAX_TILE_FRAMES * ROW_LENGTH + CELL_MARGIN
-    cells, eighths = level.cells[first:], level.eighths[first:]
-    for index in range(len(power)):
-        cells[index] = power[index]
-        capped = power[index] if power[index] < np.float32(CELL_CAP) else np.float32(CELL_CAP)
-        eighths[index] = np.int32(capped * np.float32(_EIGHTHS) + np.float32(0.5))
-    # Rows end in zeros, so a whole number of vectors can be summed.
-    padded = (len(power) + _VECTOR - 1) // _VECTOR * _VECTOR
-    for index in range(padded, padded + WIDEST_TILE):
-        stream.tile_sums[0, np.uint64(index)] = stream.tile_sums[1, np.uint64(index)] = 0
-    frames, slope, width, current = 0, 0.0, 1, 0
-    for number in range(level.tile_count):
+    """Keep a whitened frame, and test the tiles that end with it. The first is a single cell."""
+    if keep_frame(stream, level, frame, power, tiles[0].threshold):
+        _take_clear_cells(stream, level, parts, tiles[0], frame)
+    frames, slope, width, current, largest = 0, 0.0, 2, 0, 0
+    for number in range(1, level.tile_count):
         tile = tiles[number]
         if frame & (tile.stride - 1):
             continue
+        # Tiles of one length and slope come in order of width, and build on each other's sums.
         if tile.frames != frames or tile.slope != slope:
-            frames, slope, width = tile.frames, tile.slope, 1
-            _sum_frames(level, tile, frame, stream.tile_sums[current][:padded])
+            frames, slope, width = tile.frames, tile.slope, 2
+            largest = sum_frames(level, tile, frame, stream.tile_sums[current])
         while width < tile.width:
-            narrow, wide = stream.tile_sums[current], stream.tile_sums[1 - current]
-            beyond = narrow[width:]
-            for index in range(padded):
-                wide[index] = narrow[index] + beyond[index]
+            largest = widen(level, stream.tile_sums[current], width, stream.tile_sums[1 - current])
             width, current = 2 * width, 1 - current
-        sums = stream.tile_sums[current][:padded]
-        is_one_cell = frames * width == 1
-        least = (CELL_CAP if is_one_cell else tile.threshold * tile.support_ratio) * _EIGHTHS
-        largest = np.uint16(0)
-        for index in range(padded):
-            largest = max(largest, sums[index])
-        if largest >= int(least):
-            _take_hits(stream, level, parts, tile, frame, sums, int(least))
+        least = int(tile.threshold * tile.support_ratio * EIGHTHS)
+        if largest >= least:
+            _take_hits(stream, level, parts, tile, frame, stream.tile_sums[current], least)

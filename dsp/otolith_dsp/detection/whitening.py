@@ -7,7 +7,7 @@ from otolith_dsp.arrays import Complexes, Floats, Record
 from otolith_dsp.compiling import helper
 from otolith_dsp.detection.intake import is_muted
 from otolith_dsp.detection.ring import stretch
-from otolith_dsp.detection.state import KEPT_SPECTRA
+from otolith_dsp.detection.state import KEPT_GAINS, KEPT_SPECTRA
 
 
 def frame_window(size: int) -> Floats:
@@ -15,9 +15,10 @@ def frame_window(size: int) -> Floats:
     return np.asarray(np.sin(np.pi / 2 * np.sin(np.pi * (np.arange(size) + 0.5) / size) ** 2))
 
 
-def difference_gain(hz: Floats, rate_hz: float) -> Floats:
+@helper
+def difference_gain(hz: float, rate_hz: float) -> float:
     """The power gain of the first difference that `analyse` takes."""
-    return np.asarray(4 * np.sin(np.pi * hz / rate_hz) ** 2)
+    return float(4 * np.sin(np.pi * hz / rate_hz) ** 2)
 
 
 @helper
@@ -34,11 +35,15 @@ def frame_is_typical(stream: Record, level: Record, frame: int) -> bool:
 
 
 @helper
-def transform(stream: Record, level: Record, first: int, last: int) -> None:
-    """Turn these rows of `stream.frames` into `stream.bins`."""
-    frames = stream.frames[first:last, : 2 * level.hop]
-    bins = stream.bins[first:last, : level.hop + 1]
-    r2c(frames, bins, stream.axes[:], True, np.float32(1), 1)
+def transform(stream: Record, level: Record, frames: Floats, spectra: Complexes) -> None:
+    r2c(
+        frames[:, : 2 * level.hop],
+        spectra[:, : level.hop + 1],
+        stream.axes[:],
+        True,
+        np.float32(1),
+        1,
+    )
 
 
 @helper
@@ -56,11 +61,8 @@ def analyse(stream: Record, level: Record, ring: Floats, count: int) -> None:
         audible = np.float32(not frame_is_muted(stream, level, frame))
         for index in range(size):
             out[index] = (later[index] - samples[index]) * window[index] * audible
-    transform(stream, level, np.int64(0), count)
-    for offset in range(count):
-        kept, bins = level.spectra[(level.next_frame + offset) % KEPT_SPECTRA], stream.bins[offset]
-        for index in range(level.hop + 1):
-            kept[index] = bins[index]
+    first = level.next_frame % KEPT_SPECTRA
+    transform(stream, level, stream.frames[:count], level.spectra[first : first + count])
 
 
 @helper
@@ -77,7 +79,7 @@ def power_of(spectrum: Complexes, power: Floats) -> None:
 
 @helper
 def gain_of(level: Record, frame: int) -> Floats:
-    gain: Floats = level.gains[frame // level.block_frames % 2]
+    gain: Floats = level.gains[frame // level.block_frames % KEPT_GAINS]
     return gain
 
 
@@ -90,15 +92,15 @@ def design_filter(level: Record, tracker: Record, frame: int) -> None:
 
 
 @helper
-def whiten(level: Record, frame: int, bins: Complexes) -> None:
-    gain = gain_of(level, frame)
-    for index in range(level.hop + 1):
-        bins[index] = complex(bins[index].real * gain[index], bins[index].imag * gain[index])
-
-
-@helper
-def synthesise(stream: Record, level: Record, count: int) -> None:
-    """Turn the first `count` of `stream.bins` back into `stream.frames`."""
+def synthesise(stream: Record, level: Record, first: int, count: int) -> None:
+    """Whiten these frames, and turn them back into the first rows of `stream.frames`."""
+    for frame in range(first, first + count):
+        gain, spectrum = gain_of(level, frame), level.spectra[frame % KEPT_SPECTRA]
+        out = stream.bins[frame - first]
+        for index in range(level.hop + 1):
+            out[index] = complex(
+                spectrum[index].real * gain[index], spectrum[index].imag * gain[index]
+            )
     frames, bins = stream.frames[:count, : 2 * level.hop], stream.bins[:count, : level.hop + 1]
     c2r(bins, frames, stream.axes[:], False, np.float32(0.5 / level.hop), 1)
 
