@@ -8,7 +8,7 @@ from os import PathLike
 from pathlib import Path
 
 from otolith_dsp.errors import OtolithError
-from otolith_models.training.examples import read_class_folders
+from otolith_models.datasets.folders import read_class_folders
 from otolith_models.training.fitting import fit
 from otolith_models.training.fusion import FUSIONS
 from otolith_models.training.output import check_writable, write_atomically
