@@ -10,6 +10,7 @@ from typing import Any, TypeVar, cast
 import numba
 import platformdirs
 from numba.core import event
+from numba.core.types import unliteral
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -39,8 +40,11 @@ def kernel(function: Function) -> Function:
 
 def helper(function: Function) -> Function:
     """Compile for calls from kernels only, which saves compiling a wrapper for Python."""
-    compiler = numba.njit(no_cpython_wrapper=True, **_OPTIONS)
-    return cast(Function, compiler(function))
+    compiled = numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function)
+    # Left alone, numba compiles a function again for each constant that it is called with.
+    template = compiled.get_call_template
+    compiled.get_call_template = lambda types, named: template(tuple(map(unliteral, types)), named)
+    return cast(Function, compiled)
 
 
 class _CompilingNotice(event.Listener):  # type: ignore[misc]

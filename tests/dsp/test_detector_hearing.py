@@ -145,7 +145,8 @@ def test_dense_shrimp_hide_neither_a_fish_nor_a_whistle(sound, snaps_per_s):
         own = [
             e
             for e in touching(events, box)
-            if box_of(e)[:2] == pytest.approx(box[:2], abs=0.2) and e.high_hz < 1.5 * box.high_hz
+            if box_of(e)[:2] == pytest.approx(box[:2], abs=0.2)
+            and box.low_hz / 1.1 < e.peak_hz < 1.1 * box.high_hz
         ]
         assert len(own) == 1, f"{box}: {show(touching(events, box))}"
 

@@ -368,9 +368,7 @@ def test_bad_samples_are_counted_and_neither_heard_nor_learnt(
 
 
 @BACKGROUNDS
-@pytest.mark.parametrize(
-    ("start_s", "duration_s"), [(9, 0.008), (9, 0.1), (2, 1), (0, 8), (9, 30)]
-)
+@pytest.mark.parametrize(("start_s", "duration_s"), [(9, 0.008), (9, 0.1), (2, 1), (0, 8), (9, 30)])
 def test_a_run_of_zeros_is_neither_heard_nor_learnt(start_s, duration_s, colour, offset):
     assert_gap_is_harmless(0, start_s, round(duration_s * RATE_HZ), colour, offset)
 

@@ -74,7 +74,7 @@ class Detector:
 
     @property
     def grid(self) -> int:
-        """Runs that start a multiple of this many samples apart cut the sound in the same places."""
+        """Runs that start a multiple of this many samples apart cut the sound alike."""
         return self._plan.grid
 
     @property

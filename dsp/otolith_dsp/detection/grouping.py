@@ -1,7 +1,5 @@
 """Joins parts into events, and decides when an event is announced and when it is final."""
 
-import numpy as np
-
 from otolith_dsp.arrays import Record, Records
 from otolith_dsp.compiling import helper
 from otolith_dsp.detection.kinship import (
@@ -11,9 +9,12 @@ from otolith_dsp.detection.kinship import (
     TOUCHING_RATIO,
     are_one_sound,
     band_gap,
+    is_blow,
     is_impulsive,
 )
 from otolith_dsp.detection.parts import (
+    BLOW_GAP_S,
+    NO_PART,
     absorb,
     begin_hit,
     close_gaps,
@@ -40,6 +41,8 @@ from otolith_dsp.detection.state import (
 
 # The levels down to 1 kHz have all seen a sound this long after it ended.
 _CATCH_UP_S = 0.12
+# Lower sounds have time to wait for the level below theirs as well.
+_PROMPT_HZ = 700.0
 # A part this long is compared with others although it goes on, and then its event is announced.
 _FORMED_S = 1.5
 _ANNOUNCE_S = 2.5
@@ -51,6 +54,8 @@ _KNOCK_GAP_S = 0.45
 _CLICK_RATIO = 300.0
 # A faint scrap may join a loud sound, but may not tie two loud sounds together.
 _WEAKEST_LINK = 0.1
+# The long frames of low levels can reach from one blow to the next, so those need a firmer tie.
+_WEAKEST_LINK_APART = 0.7
 _OVERSHADOWING_RATIO = 10.0
 # A stretch no longer than this, with this much digital silence either side, is itself a sound.
 _LONGEST_ISLAND_S = 3.0
@@ -82,6 +87,9 @@ def find_islands(stream: Record, level: Record, parts: Records) -> None:
 @helper
 def _has_ended(stream: Record, levels: Records, part: Record) -> bool:
     caught_up = stream.now - part.end >= _CATCH_UP_S * stream.rate_hz
+    if part.centre_hz < _PROMPT_HZ and part.level + 1 < len(levels):
+        below = levels[part.level + 1]
+        caught_up &= below.searched + below.hop * below.step > part.end
     return bool(caught_up and levels[part.level].searched > part.end)
 
 
@@ -141,8 +149,14 @@ def _find_kin(stream: Record, levels: Records, parts: Records, part: Record) -> 
             _main_part(stream, parts, part.event),
             _main_part(stream, parts, other.event),
         )
+        are_apart = abs(main.centre - other_main.centre) > BLOW_GAP_S * stream.rate_hz
+        weakest = (
+            _WEAKEST_LINK_APART
+            if are_apart and is_blow(main) and is_blow(other_main)
+            else _WEAKEST_LINK
+        )
         if (
-            min(part.energy, other.energy) >= _WEAKEST_LINK * min(main.energy, other_main.energy)
+            min(part.energy, other.energy) >= weakest * min(main.energy, other_main.energy)
             and not _is_passing_through(stream, parts, main, other.event)
             and not _is_passing_through(stream, parts, other_main, part.event)
         ):
@@ -152,13 +166,7 @@ def _find_kin(stream: Record, levels: Records, parts: Records, part: Record) -> 
 @helper
 def _speaks_for_event(stream: Record, parts: Records, part: Record) -> bool:
     main = _main_part(stream, parts, part.event)
-    return bool(
-        part.in_train
-        or part.pulses > FEW_PULSES
-        and main.kind == PULSES
-        and main.pulses > FEW_PULSES
-        or part.energy >= _WEAKEST_LINK * main.energy
-    )
+    return bool(part.in_train or part.energy >= _WEAKEST_LINK * main.energy)
 
 
 @helper
@@ -202,9 +210,9 @@ def _is_overshadowed(stream: Record, parts: Records, event: int, start: int, end
     least = _OVERSHADOWING_RATIO * _main_part(stream, parts, event).energy
     for row in range(1, stream.part_count):
         other = parts[row]
-        if other.state == LIVE and not other.announced and other.energy > least:
-            if other.start - other.hop <= end and other.end + other.hop >= start:
-                return True
+        is_then = other.start - other.hop <= end and other.end + other.hop >= start
+        if other.state == LIVE and not other.announced and other.energy > least and is_then:
+            return True
     return False
 
 
@@ -212,7 +220,7 @@ def _is_overshadowed(stream: Record, parts: Records, event: int, start: int, end
 def _retire(stream: Record, levels: Records, parts: Records, row: int) -> None:
     """Fold a part that nothing more can touch into its event's past, so that trains stay small."""
     part = parts[row]
-    disown(levels[part.level], row, np.int64(0))
+    disown(levels[part.level], row, NO_PART)
     if part.state == TENTATIVE:
         part.state = FREE
         return
@@ -266,7 +274,7 @@ def _what_is_due(stream: Record, levels: Records, parts: Records, first_row: int
             part.due, part.announced = due if is_wanted else NOTHING_DUE, True
             part.in_band |= part.kind == ISLAND or stream.low_hz <= part.centre_hz <= stream.high_hz
             if due == FINAL_DUE:
-                disown(levels[part.level], row, np.int64(0))
+                disown(levels[part.level], row, NO_PART)
     return is_wanted
 
 

@@ -52,6 +52,13 @@ def is_impulsive(part: Record) -> bool:
 
 
 @helper
+def is_blow(part: Record) -> bool:
+    """One impulse with its echoes, rather than a tone, a train or a long noise."""
+    is_compact = part.end - part.start < 3 * part.hop or np.sqrt(part.time_variance) < 3 * part.hop
+    return bool(is_compact and not part.in_train and (part.kind == PULSES or is_broad(part)))
+
+
+@helper
 def _is_alone(impulse: Record) -> bool:
     """Among many pulses, one will coincide with any other sound by chance."""
     return bool(not impulse.in_train and impulse.pulses <= FEW_PULSES)
@@ -65,6 +72,8 @@ def _are_one_impulse(louder: Record, weaker: Record, likeness: float, slack: int
     if is_one_of_many:
         # It must reach up or down into the run's own band, as a skirt does and a fish does not.
         return bool(gap <= TOUCHING_RATIO and weaker.energy < louder.peak)
+    if starts_together and louder.kind == weaker.kind == PULSES and not louder.in_train:
+        return bool(gap <= _NEAR_RATIO**2)
     is_skirt = weaker.peak * _SKIRT_RATIO < louder.peak
     is_no_chance = is_skirt or not (louder.in_train or weaker.in_train)
     return bool(gap <= (_NEAR_RATIO if is_no_chance else TOUCHING_RATIO))
@@ -121,8 +130,11 @@ def _are_harmonics(lower: Record, upper: Record, likeness: float) -> bool:
 def _are_pieces(louder: Record, weaker: Record) -> bool:
     """Whether a faint patch is a stray piece of its neighbour."""
     is_faint = weaker.energy < _FAINT_ENERGY or min(louder.peak, weaker.peak) < FAINT_PEAK
-    are_patches = louder.kind == weaker.kind == PATCH and not (louder.in_train or weaker.in_train)
-    return bool(is_faint and are_patches and band_gap(louder, weaker) < _PIECE_RATIO)
+    are_single = _is_alone(louder) and _is_alone(weaker)
+    is_click = is_impulsive(weaker) and weaker.centre_hz > LOWEST_CLICK_HZ
+    return bool(
+        is_faint and are_single and not is_click and band_gap(louder, weaker) < _PIECE_RATIO
+    )
 
 
 @helper

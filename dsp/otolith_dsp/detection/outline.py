@@ -126,8 +126,14 @@ def outline_of(parts: list[Part], plan: Plan, levels: Records) -> Outline:
     least_energy = min(_LEAST_SHARE * energy, main.energy)
     kept = [part for part in parts if part.peak >= least_peak or part.energy >= least_energy]
     length = int(levels[0]["length"])
-    start = min(max(0, min(part.start for part in kept)), length - 1)
-    end = max(start + 1, min(length, max(part.held_end for part in kept)))
+    # Much longer frames than the main part's add smear, and no knowledge of the time.
+    timed = [
+        p
+        for p in kept
+        if p.hop < 4 * main.hop or 2 * p.energy > main.energy or p.held_end - p.start > 8 * p.hop
+    ]
+    start = min(max(0, min(part.start for part in timed)), length - 1)
+    end = max(start + 1, min(length, max(part.held_end for part in timed)))
     low_hz = max(plan.low_hz, min(part.low_hz for part in kept))
     high_hz = min(plan.high_hz, max(part.high_hz for part in kept))
     is_pulsed = 2 * _energy(part for part in parts if part.kind == PULSES) > energy

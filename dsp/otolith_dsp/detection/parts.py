@@ -10,6 +10,7 @@ from otolith_dsp.compiling import helper
 from otolith_dsp.detection.state import CELL_MARGIN, FREE, LIVE, MAX_PARTS, NOTHING_DUE, TENTATIVE
 
 HIT = MAX_PARTS - 1
+NO_PART = 0
 # A patch with no cell above this is faint enough to break into pieces.
 FAINT_PEAK = 25.0
 # Pile strikes and airgun shots are at least this far apart.

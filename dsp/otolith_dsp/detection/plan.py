@@ -40,7 +40,7 @@ _WINDOWS_S = (0.68, 0.34, 0.17, 0.064, 0.043, 0.021, 0.0107)
 # as low as its window resolves if that saves a level.
 _BAND_FOOT, _LOWEST_FOOT = 0.094, 0.06
 _BAND_TOP = 0.495
-# The search reaches this far past the user's band, to tell a sound in it from the skirt of one outside.
+# The search reaches this far past the band, to tell a sound in it from the skirt of one outside.
 _GUARD_RATIO = 1.25
 # With shorter hops, one frame is itself no longer than a pulse tile and its surround.
 _SHORTEST_PULSE_HOP = 64
@@ -72,7 +72,8 @@ def _round_size(wanted: float) -> int:
 def _checked_band(rate_hz: float, band_hz: tuple[float, float] | None) -> tuple[float, float]:
     if not LOWEST_RATE_HZ <= rate_hz <= HIGHEST_RATE_HZ:
         raise OtolithError(
-            f"the sample rate is {rate_hz:g} Hz; it must be {LOWEST_RATE_HZ} to {HIGHEST_RATE_HZ} Hz"
+            f"the sample rate is {rate_hz:g} Hz; "
+            f"it must be {LOWEST_RATE_HZ} to {HIGHEST_RATE_HZ} Hz"
         )
     low_hz, high_hz = band_hz or (0.0, math.inf)
     if not 0 <= low_hz < high_hz:

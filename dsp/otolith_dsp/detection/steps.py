@@ -30,7 +30,7 @@ def _renew_total(
     noise.estimate(stream, level, tracker, block)
     whitening.design_filter(level, tracker, (block + 1) * level.block_frames)
     for index in range(level.pulse_tile_count):
-        noise.set_threshold(tiles[index], tracker, np.bool_(False))
+        noise.set_threshold(tiles[index], tracker, False)
 
 
 @helper
@@ -46,7 +46,7 @@ def _renew_floor(
     for index in range(level.first_tracked, level.last_tracked):
         kept[index] = tracker.noise[index]
     for index in range(level.tile_count):
-        noise.set_threshold(tiles[index], tracker, np.bool_(True))
+        noise.set_threshold(tiles[index], tracker, True)
 
 
 @helper
@@ -85,7 +85,7 @@ def _search(
     if frame <= 0 or (frame + 1) * level.hop > level.length:
         for index in range(len(cells)):
             cells[index] *= _EDGE_WEIGHT
-    search_frame(stream, level, tiles, parts, frame, cells)
+    search_frame(stream, level, tiles, parts, frame, cells, has_pulses)
     level.searched = frame * level.hop * level.step
     if ends_block:
         hold_long_parts(stream, level, floor, parts, block)
@@ -104,8 +104,9 @@ def _run_frames(
     count: int,
 ) -> None:
     if level.next_frame == 0 and not stream.learning:
-        _renew_total(stream, level, trackers[TOTAL], pulse_tiles, np.int64(-1))
-        _renew_floor(stream, level, trackers, tiles, np.int64(-1))
+        before = level.next_frame - 1
+        _renew_total(stream, level, trackers[TOTAL], pulse_tiles, before)
+        _renew_floor(stream, level, trackers, tiles, before)
     whitening.analyse(stream, level, ring, count)
     first, level.next_frame = level.next_frame, level.next_frame + count
     if stream.learning:
@@ -114,7 +115,7 @@ def _run_frames(
         return
     if not level.pulse_tile_count:
         for frame in range(first, first + count):
-            _search(stream, level, trackers, tiles, parts, frame, np.bool_(False))
+            _search(stream, level, trackers, tiles, parts, frame, False)
         return
     for frame in range(first, first + count):
         ends_block = _learn_frame(stream, level, trackers[TOTAL], frame)

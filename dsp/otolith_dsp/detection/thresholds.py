@@ -30,8 +30,8 @@ _SHAPES = (
 _LONGEST_TILE_S = 2.0
 _PULSE_GRAINS = (2, 4, 8, 32)
 # A real sea is full of faint swells, ticks and fading lines, which Gaussian noise is not. Tiles
-# of those shapes need this many times the energy, and the false alarms go to slopes and pulses.
-_BROAD_MARGIN, _LEVEL_MARGIN, _SHORT_SLOPE_MARGIN = 2.0, 1.6, 1.2
+# of those shapes need this many times the energy, and the false alarms go to long slopes.
+_BROAD_MARGIN, _LEVEL_MARGIN, _SHORT_SLOPE_MARGIN, _PULSE_MARGIN = 2.0, 1.4, 1.2, 1.2
 # A cell this strong outlines a sound, although it takes several to prove one.
 _CLEAR_CELL = 20.0
 # Narrow tiles that noise passes this often may extend a patch, but not start one.
@@ -39,11 +39,7 @@ _SUPPORT_PROBABILITY = 3e-6
 _WIDEST_TRACK = 2
 # Neighbouring tests fire together, so there are fewer false events than false tests. Measured in
 # Gaussian noise by benchmarks/false_alarms.py.
-_TESTS_PER_FALSE_EVENT = 10.0
-
-# Pulse tiles are few and overlap less, so each gets this many shares.
-_PULSE_SHARE = 1.0
-_FEWEST_SHARES = 1
+_TESTS_PER_FALSE_EVENT = 8.0
 
 
 class Tail(NamedTuple):
@@ -96,6 +92,12 @@ def _tile(tail: Tail, probability: float, width: int, independent_bins: float) -
     return tile
 
 
+def _margin(frames: int, slope: float, width: int) -> float:
+    if not slope:
+        return _BROAD_MARGIN if width > _WIDEST_TRACK else _LEVEL_MARGIN
+    return _SHORT_SLOPE_MARGIN if frames <= 4 else 1.0
+
+
 def _cell_tile(frames: int, slope: float, width: int, bins: int, share_per_frame: float) -> Records:
     stride = max(1, frames // 2)
     tests_per_frame = (1 + (bins - width) / max(1, width / 4)) / stride
@@ -108,11 +110,9 @@ def _cell_tile(frames: int, slope: float, width: int, bins: int, share_per_frame
     cells = frames * width
     if cells == 1:
         tile["ideal"] = max(tile["ideal"], _CLEAR_CELL)
-    elif width > _WIDEST_TRACK:
-        tile["ideal"] = cells + (tile["ideal"] - cells) * _BROAD_MARGIN
-    else:
-        margin = _LEVEL_MARGIN if not slope else _SHORT_SLOPE_MARGIN if frames <= 4 else 1.0
-        tile["ideal"] = cells + (tile["ideal"] - cells) * margin
+        return tile
+    tile["ideal"] = cells + (tile["ideal"] - cells) * _margin(frames, slope, width)
+    if width <= _WIDEST_TRACK:
         support = np.interp(-np.log(_SUPPORT_PROBABILITY), tail.surprises, tail.thresholds)
         tile["is_narrow"], tile["support_ratio"] = True, min(1.0, support / tile["ideal"])
     return tile
@@ -121,8 +121,10 @@ def _cell_tile(frames: int, slope: float, width: int, bins: int, share_per_frame
 def _pulse_tile(grains: int, passband: Floats, bins: int, share_per_grain: float) -> Records:
     correlation = np.fft.irfft(passband**2)[: len(passband)]
     weights = _eigenvalues(correlation / correlation[0], grains * GRAIN) * 2 / GRAIN
-    probability = share_per_grain * max(1, grains / 8) * _PULSE_SHARE
-    return _tile(_tail(weights, 0.5), probability, grains, BIN_WORTH * bins)
+    probability = share_per_grain * max(1, grains / 8)
+    tile = _tile(_tail(weights, 0.5), probability, grains, BIN_WORTH * bins)
+    tile["ideal"] = grains + (tile["ideal"] - grains) * _PULSE_MARGIN
+    return tile
 
 
 def level_tiles(
@@ -137,7 +139,9 @@ def level_tiles(
         for width in widths
         if frames * hop_s <= _LONGEST_TILE_S and width + abs(slope) * (frames - 1) <= bins
     ]
-    share_per_s = false_alarms_per_s * _TESTS_PER_FALSE_EVENT / max(len(shapes), _FEWEST_SHARES)
+    # The margins silence the other shapes in Gaussian noise, so only these spend the false alarms.
+    spenders = sum(_margin(*shape) == 1 for shape in shapes)
+    share_per_s = false_alarms_per_s * _TESTS_PER_FALSE_EVENT / max(spenders, 1)
     return [_cell_tile(*shape, bins, share_per_s * hop_s) for shape in shapes], [
         _pulse_tile(grains, passband, bins, share_per_s * GRAIN / rate_hz)
         for grains in _PULSE_GRAINS

@@ -12,6 +12,7 @@ from otolith_dsp.detection.parts import (
     BLOW_GAP_S,
     FAINT_PEAK,
     HIT,
+    NO_PART,
     absorb,
     begin_hit,
     disown,
@@ -45,8 +46,11 @@ _FLANK_BINS = (2, 10)
 _NEEDS_NO_SUPPORT = 150.0
 _LONGEST_BESIDE_LOUD = 4
 # Clear cells alone prove a sound once they hold this much energy.
-_PROVING_ENERGY = 100.0
+_PROVING_ENERGY = 150.0
+# A new blow rises this far above the trough before it, and comes this many of the patch's spreads
+# after its centre, which the end of a steady sound never does.
 _BLOW_RATIO = 50.0
+_DECAY_SPREADS = 2.2
 
 Span = tuple[int, int]
 
@@ -56,7 +60,8 @@ def _is_new_blow(patch: Record, hit: Record, rate_hz: float) -> bool:
     """Whether a hit is the next strike or shot, rising out of the echoes of the last."""
     trough = min(patch.last_peaks[1], patch.last_peaks[0] if hit.end > patch.end else np.inf)
     has_risen = min(hit.peak, patch.last_peaks[2]) > _BLOW_RATIO * trough
-    return bool(has_risen and hit.centre - patch.centre > BLOW_GAP_S * rate_hz and is_broad(patch))
+    least_gap = max(BLOW_GAP_S * rate_hz, _DECAY_SPREADS * np.sqrt(patch.time_variance))
+    return bool(has_risen and hit.centre - patch.centre > least_gap and is_broad(patch))
 
 
 @helper
@@ -83,7 +88,7 @@ def _add_patch(
             ):
                 continue
             if _is_new_blow(parts[neighbour], hit, stream.rate_hz):
-                disown(level, neighbour, np.int64(0))
+                disown(level, neighbour, NO_PART)
                 continue
             if (not is_strong or tile.frames > _LONGEST_BESIDE_LOUD) and parts[
                 neighbour
@@ -222,7 +227,7 @@ def _take_clear_cells(
     stream: Record, level: Record, parts: Records, tile: Record, frame: int
 ) -> None:
     """Take each run of clear cells as one hit."""
-    cells, first = level.cells[row_start(tile, frame, np.int64(0)) :], -1
+    cells, first = level.cells[row_start(tile, frame, 0) :], -1
     for at in range(level.high_bin - level.low_bin + 1):
         if cells[at] > tile.threshold:
             first = at if first < 0 else first
@@ -233,7 +238,13 @@ def _take_clear_cells(
 
 @helper
 def search_frame(
-    stream: Record, level: Record, tiles: Records, parts: Records, frame: int, power: Floats
+    stream: Record,
+    level: Record,
+    tiles: Records,
+    parts: Records,
+    frame: int,
+    power: Floats,
+    had_pulses: bool,
 ) -> None:
     """Keep a whitened frame, and test the tiles that end with it. The first is a single cell."""
     if keep_frame(stream, level, frame, power, tiles[0].threshold):
@@ -251,5 +262,6 @@ def search_frame(
             largest = widen(level, stream.tile_sums[current], width, stream.tile_sums[1 - current])
             width, current = 2 * width, 1 - current
         least = int(tile.threshold * tile.support_ratio * EIGHTHS)
-        if largest >= least:
+        # What is brief and broad beside a pulse is the rest of that pulse.
+        if largest >= least and not (had_pulses and tile.frames <= 2):
             _take_hits(stream, level, parts, tile, frame, stream.tile_sums[current], least)

@@ -36,14 +36,7 @@ def frame_is_typical(stream: Record, level: Record, frame: int) -> bool:
 
 @helper
 def transform(stream: Record, level: Record, frames: Floats, spectra: Complexes) -> None:
-    r2c(
-        frames[:, : 2 * level.hop],
-        spectra[:, : level.hop + 1],
-        stream.axes[:],
-        True,
-        np.float32(1),
-        1,
-    )
+    r2c(frames[:, : 2 * level.hop], spectra[:, : level.hop + 1], stream.axes[:], True, 1.0, 1)
 
 
 @helper
@@ -102,7 +95,7 @@ def synthesise(stream: Record, level: Record, first: int, count: int) -> None:
                 spectrum[index].real * gain[index], spectrum[index].imag * gain[index]
             )
     frames, bins = stream.frames[:count, : 2 * level.hop], stream.bins[:count, : level.hop + 1]
-    c2r(bins, frames, stream.axes[:], False, np.float32(0.5 / level.hop), 1)
+    c2r(bins, frames, stream.axes[:], False, 0.5 / level.hop, 1)
 
 
 @helper
