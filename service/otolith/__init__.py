@@ -8,10 +8,11 @@ if TYPE_CHECKING:
     from otolith.detection import Detection
     from otolith.pipeline import Pipeline
     from otolith_dsp.errors import OtolithError
+    from otolith_models.evaluation.evaluator import evaluate
     from otolith_models.model import Model
     from otolith_models.training import train
 
-__all__ = ["Detection", "Model", "OtolithError", "Pipeline", "detect", "train"]
+__all__ = ["Detection", "Model", "OtolithError", "Pipeline", "detect", "evaluate", "train"]
 
 # Each name loads on first use, so that no command pays for the imports of another.
 _HOMES = {
@@ -20,6 +21,7 @@ _HOMES = {
     "OtolithError": "otolith_dsp.errors",
     "Pipeline": "otolith.pipeline",
     "detect": "otolith.batch",
+    "evaluate": "otolith_models.evaluation.evaluator",
     "train": "otolith_models.training",
 }
 

@@ -1,15 +1,22 @@
-"""`train`: from a folder of class folders to a model file."""
+"""`train`: from labelled sound to a model file."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from os import PathLike
 from pathlib import Path
 
 from otolith_dsp.errors import OtolithError
-from otolith_models.datasets.folders import read_class_folders
-from otolith_models.training.fitting import fit
+from otolith_models.datasets import gathering
+from otolith_models.datasets.finding import read_data
+from otolith_models.datasets.labelled import DataSet
+from otolith_models.datasets.negatives import find_lookalikes
+from otolith_models.datasets.review import Place, write_review
+from otolith_models.datasets.survey import Origin
+from otolith_models.description import UNKNOWN
+from otolith_models.training.examples import Example
+from otolith_models.training.fitting import Fitted, fit
 from otolith_models.training.fusion import FUSIONS
 from otolith_models.training.output import check_writable, write_atomically
 from otolith_models.training.recipes import RECIPES, views_of
@@ -17,14 +24,22 @@ from otolith_models.training.recipes import RECIPES, views_of
 
 @dataclass(frozen=True)
 class TrainingReport:
-    """`accuracy` is the share of held-out clips whose top score is right, and `split` says how
-    they were held out. `problems` has a line for each clip or label that needs a look."""
+    """`accuracy` is the share of held-out examples whose top score is right, and `split` says how
+    they were held out. `problems` has a line for each input that failed, and `notes` for each
+    choice that was made. `review_table` lists the `missed_count` annotations that the detector
+    missed, and the `lookalike_count` unannotated sounds that resemble a label."""
 
     labels: tuple[str, ...]
     clip_count: int
     accuracy: float | None
     split: str
     problems: list[str]
+    notes: list[str]
+    annotation_count: int
+    missed_count: int
+    negative_count: int
+    lookalike_count: int
+    review_table: Path | None
 
 
 def train(
@@ -36,7 +51,7 @@ def train(
     seed: int = 0,
     progress: Callable[[str, int, int], None] | None = None,
 ) -> TrainingReport:
-    """Trains on `data`, which has a folder of clips for each label, and writes one ONNX file.
+    """Trains on class folders, a labels table or annotated recordings, and writes one ONNX file.
 
     `progress` is called with the stage, the steps done and the steps in that stage.
     """
@@ -49,34 +64,73 @@ def train(
     report = progress or (lambda stage, done, total: None)
 
     members = RECIPES[recipe]
-    examples, problems = read_class_folders(
-        Path(data), views_of(members), partial(report, "Reading clips")
-    )
-    clips = Counter(example.label for example in examples)
-    if len(clips) < 2:
-        raise OtolithError(
-            f"Training needs two or more class folders with usable clips, and {data} has "
-            f"{len(clips)}." + (f" {problems[0]}" if problems else "")
+    labelled = read_data(Path(data))
+    gathered = gathering.gather(labelled, views_of(members), seed, report)
+
+    def fit_to(examples: Sequence[Example], stage: str) -> Fitted:
+        if (count := len({example.label for example in examples})) < 2:
+            raise labelled.failure(
+                "Training needs two or more class folders or labels with usable sound, or"
+                f" annotated recordings with other sound between the boxes; {data} has {count}."
+            )
+        return fit(
+            examples,
+            members,
+            grouped_by=gathered.grouped_by,
+            fusion=fusion,
+            seed=seed,
+            on_step=partial(report, stage),
         )
-    problems += [
-        f"The label {label!r} has only one clip, so it is learnt but not validated."
-        for label, count in clips.items()
-        if count == 1
-    ]
-    fitted = fit(
-        examples,
-        members,
-        grouped_by="source file",
-        fusion=fusion,
-        seed=seed,
-        on_step=partial(report, "Training"),
-    )
+
+    places = gathered.places
+    unannotated = [at for at, place in places.items() if place.origin is Origin.UNANNOTATED]
+    screen = partial(fit_to, stage="Choosing negatives")
+    lookalikes = find_lookalikes(gathered.examples, unannotated, screen) if unannotated else {}
+    examples = [example for at, example in enumerate(gathered.examples) if at not in lookalikes]
+    fitted = fit_to(examples, "Training")
     write_atomically(Path(output), fitted.to_onnx())
+
+    _name_lone_labels(examples, labelled)
+    if gathered.unannotated_count > len(unannotated):
+        labelled.notes.append(
+            f"Looked at {len(unannotated)} of the {gathered.unannotated_count} unannotated sounds,"
+            " drawn at random."
+        )
+    origins = Counter(place.origin for place in places.values())
     validation = fitted.description.validation
     return TrainingReport(
         labels=tuple(fitted.description.labels),
-        clip_count=len(examples),
+        clip_count=len(gathered.examples) - len(places),
         accuracy=validation["accuracy"],
         split=validation["split"],
-        problems=problems,
+        review_table=_list_for_review(Path(output), places, lookalikes, labelled),
+        problems=labelled.problems,
+        notes=labelled.notes,
+        annotation_count=origins[Origin.MATCHED] + origins[Origin.MISSED],
+        missed_count=origins[Origin.MISSED],
+        negative_count=len(unannotated) - len(lookalikes) + origins[Origin.BACKGROUND],
+        lookalike_count=len(lookalikes),
     )
+
+
+def _name_lone_labels(examples: Sequence[Example], data: DataSet) -> None:
+    data.problems += [
+        f"The label {label!r} has only one clip, so it is learnt but not validated."
+        for label, count in Counter(example.label for example in examples).items()
+        if count == 1 and not (label == UNKNOWN and data.recordings)
+    ]
+
+
+def _list_for_review(
+    model: Path, places: dict[int, Place], lookalikes: dict[int, tuple[str, float]], data: DataSet
+) -> Path | None:
+    listed = [
+        places[at]._replace(annotation=places[at].annotation._replace(label=label), score=score)
+        for at, (label, score) in sorted(lookalikes.items(), key=lambda item: -item[1][1])
+    ]
+    listed += [place for place in places.values() if place.origin is Origin.MISSED]
+    try:
+        return write_review(model, listed) if listed else None
+    except OtolithError as error:
+        data.problems.append(str(error))
+        return None

@@ -33,6 +33,7 @@ for command in (
     recordings.detect,
     models.classify,
     models.train,
+    models.evaluate,
     simulation.simulate,
 ):
     app.command()(command)
