@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from otolith_dsp.arrays import Floats
-from otolith_dsp.features import gabor, placement, slices, texture
+from otolith_dsp.features import gabor, images, placement, slices, texture
 from otolith_dsp.sound import Sound
 
 # A box that starts at 0 Hz still needs a logarithm.
@@ -46,6 +46,10 @@ class Analysis:
     @cached_property
     def paper(self) -> _Grid:
         return _Grid(placement.on_paper_grid(self.sound))
+
+    @cached_property
+    def picture(self) -> images.Picture:
+        return images.Picture.of(self.own.placed.samples)
 
     @cached_property
     def band_power(self) -> Floats:
@@ -106,6 +110,10 @@ def _texture(analysis: Analysis) -> Floats:
     return texture.texture(np.square(analysis.own.placed.samples), analysis.band_power)
 
 
+def _image_view(kind: str) -> View:
+    return View(lambda analysis: analysis.picture.images(kind), _OWN | images.SETTINGS)
+
+
 def _grid_views(
     prefix: str, grid: Callable[[Analysis], _Grid], placed: dict[str, float]
 ) -> dict[str, View]:
@@ -140,6 +148,7 @@ _PAPER = {"revision": 1, "rate_hz": placement.PAPER_RATE_HZ}
 VIEWS: dict[str, View] = {
     **_grid_views("", lambda analysis: analysis.own, _OWN),
     **_grid_views("paper_", lambda analysis: analysis.paper, _PAPER),
+    **{f"{kind}_image": _image_view(kind) for kind in images.KINDS},
     "duration": View(_duration, {"revision": 1}),
     "box": View(_box, {"revision": 1}),
     "contrast": View(_contrast, _OWN),

@@ -18,6 +18,7 @@ from sklearn.cluster import KMeans
 from sklearn.exceptions import ConvergenceWarning
 
 from otolith_dsp.arrays import Floats, Integers
+from otolith_models.training.cnn import fit_cnn
 from otolith_models.training.graph import Graph
 
 _MLP_UNITS = 32
@@ -138,6 +139,7 @@ CLASSIFIERS: dict[str, Callable[[Problem, np.random.Generator], Classifier]] = {
     "mlp": fit_mlp,
     "rbf": fit_rbf,
     "class_mlps": fit_class_mlps,
+    "cnn": fit_cnn,
 }
 
 

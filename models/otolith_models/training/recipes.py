@@ -28,5 +28,10 @@ def views_of(recipe: Recipe) -> list[str]:
 
 RECIPES = {
     "default": three_classifiers_on("gabor+box", "tracks+box", "cepstra+box"),
+    "cnn": [
+        Member("stft_image+box", "cnn"),
+        Member("gramian_image+markov_image+recurrence_image+box", "cnn"),
+        *three_classifiers_on("gabor+box", "tracks+box"),
+    ],
     "paper": three_classifiers_on("paper_gabor", "paper_tracks"),
 }
