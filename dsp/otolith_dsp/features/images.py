@@ -14,6 +14,9 @@ SIDE = 32
 # Points in a sound's contours. Two a pixel leave eight in each of the Markov field's bins.
 FRAMES = 2 * SIDE
 MARKOV_BINS = 8
+# 0.6 dB of an envelope, or 2% of a band. With sharp edges, the least noise would move points
+# between bins and redraw whole rows.
+MARKOV_BLUR = 0.02
 # Hann windows that overlap this much give a click the same power wherever it falls.
 HOPS_A_WINDOW = 4
 # 30 dB under the mean power, so that quiet stretches do not draw rounding error.
@@ -41,13 +44,16 @@ def gramian_field(series: Floats) -> Floats:
     return field
 
 
-def markov_field(series: Floats, bins: int = MARKOV_BINS) -> Floats:
-    """The chance of one step from the quantile bin of point i to that of point j."""
-    states = np.digitize(series, np.quantile(series, np.arange(1, bins) / bins))
-    steps = np.zeros((bins, bins))
-    np.add.at(steps, (states[:-1], states[1:]), 1)
-    chances = steps / np.maximum(steps.sum(axis=1, keepdims=True), 1)
-    field: Floats = chances[np.ix_(states, states)]
+def markov_field(series: Floats, bins: int = MARKOV_BINS, *, blur: float = MARKOV_BLUR) -> Floats:
+    """The chance of one step from the quantile bin of point i to that of point j.
+
+    Across a stretch of width `blur` about an edge, a point passes evenly from one bin to the next.
+    """
+    over_edges = np.subtract.outer(series, np.quantile(series, np.arange(1, bins) / bins))
+    above = np.clip(over_edges / blur + 0.5, 0, 1) if blur else 1.0 * (over_edges >= 0)
+    shares = -np.diff(above, axis=1, prepend=1, append=0)
+    steps = shares[:-1].T @ shares[1:]
+    field: Floats = shares @ (steps / np.maximum(steps.sum(axis=1, keepdims=True), 1)) @ shares.T
     return field
 
 
@@ -118,6 +124,7 @@ SETTINGS = {
     "side": SIDE,
     "frames": FRAMES,
     "markov_bins": MARKOV_BINS,
+    "markov_blur": MARKOV_BLUR,
     "hops_a_window": HOPS_A_WINDOW,
     "floor_power": FLOOR_POWER,
 }
