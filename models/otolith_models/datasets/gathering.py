@@ -4,6 +4,7 @@ import hashlib
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +13,7 @@ from otolith_dsp.errors import OtolithError
 from otolith_dsp.sources.files import read_audio
 from otolith_models.clips import Clip, cut_clip
 from otolith_models.datasets.labelled import DataSet, LabelledClip, Recording
+from otolith_models.datasets.pitch import learn_pitches
 from otolith_models.datasets.review import Place
 from otolith_models.datasets.survey import Find, Survey, survey
 from otolith_models.datasets.threads import Stop, attempt_each
@@ -53,7 +55,7 @@ def gather(
         return example(clip.label, group, cut_clip(samples, rate_hz))
 
     def of_recording(recording: Recording) -> Survey:
-        return survey(recording, quota, seed, stop.check)
+        return survey(recording, pitches, quota, seed, stop.check)
 
     def of_find(item: tuple[Path, str, Find]) -> Example:
         _, group, find = item
@@ -79,9 +81,8 @@ def gather(
         else:
             gathered.examples.append(made)
         progress("Reading clips", done, len(data.clips))
-    if data.recordings:
-        progress("Searching recordings", 0, 100)
     with Stop() as stop:
+        pitches = learn_pitches(data.recordings, stop.check, partial(progress, "Finding the calls"))
         for (file, _, find), made in attempt_each(of_find, finds()):
             if isinstance(made, OtolithError):
                 data.skip(file, OtolithError(f"at {find.annotation.box.start_s:g} s, {made}"))

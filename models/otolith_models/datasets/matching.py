@@ -19,7 +19,7 @@ _MOST_EXTRA_S = 2.0
 
 
 class BoxIndex:
-    """Finds the annotated boxes that a detected one overlaps, without trying them all."""
+    """Finds the boxes that another one overlaps, without trying them all."""
 
     def __init__(self, boxes: Sequence[Box]) -> None:
         self._boxes = boxes
@@ -40,10 +40,17 @@ class BoxIndex:
         ]
 
 
+def shared_time(one: Box, other: Box) -> float:
+    """Intersection over union in time, above 0 for any two boxes that count as overlapping."""
+    shared_s = min(one.end_s, other.end_s) - max(one.start_s, other.start_s)
+    spanned_s = max(one.end_s, other.end_s) - min(one.start_s, other.start_s)
+    return (max(0.0, shared_s) + _SLACK_S) / (spanned_s + _SLACK_S)
+
+
 def pair(
     annotated: Sequence[Box], found: Sequence[Box], worth: Callable[[int, int], float]
 ) -> dict[int, int]:
-    """Matches one to one, for the greatest total `worth`, which must be above 0.
+    """Matches one to one, for the greatest total `worth`. A pair worth 0 is no match.
 
     `worth` and the result go from an index in `annotated` to one in `found`.
     """

@@ -2,7 +2,7 @@
 
 import heapq
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 
@@ -14,7 +14,8 @@ from otolith_dsp.sound import Sound
 from otolith_models.clips import prominence
 from otolith_models.datasets.labelled import Annotation, Box, Recording
 from otolith_models.datasets.listening import Listening
-from otolith_models.datasets.matching import BoxIndex, pair
+from otolith_models.datasets.matching import BoxIndex, pair, shared_time
+from otolith_models.datasets.pitch import Pitch
 from otolith_models.description import UNKNOWN
 
 # A point label needs some sound around it, and a box over a whole bout need not be read whole.
@@ -52,7 +53,11 @@ class Survey:
 
 
 def survey(
-    recording: Recording, most_unannotated: int, seed: int, on_block: Callable[[], None]
+    recording: Recording,
+    pitches: Mapping[str, Pitch],
+    most_unannotated: int,
+    seed: int,
+    on_block: Callable[[], None],
 ) -> Survey:
     """An event that overlaps an annotation without being its match teaches nothing."""
     result, rng = Survey(Listening(recording)), np.random.default_rng(seed)
@@ -71,7 +76,7 @@ def survey(
     matches = pair(
         [annotation.box for annotation in annotations],
         [box for box, _ in near],
-        lambda true, at: _fit(annotations[true].box, *near[at]),
+        lambda true, at: _fit(annotations[true], *near[at], pitches),
     )
     for true, annotation in enumerate(annotations):
         if true in matches:
@@ -88,11 +93,12 @@ def survey(
     return result
 
 
-def _fit(annotated: Box, box: Box, event: Event) -> float:
-    """Prefers the event that fills the annotation, and then the one that stands out."""
-    shared_s = min(annotated.end_s, box.end_s) - max(annotated.start_s, box.start_s)
-    spanned_s = max(annotated.end_s, box.end_s) - min(annotated.start_s, box.start_s)
-    return (max(0.0, shared_s) / spanned_s + 0.01) * math.log1p(prominence(event))
+def _fit(annotation: Annotation, box: Box, event: Event, pitches: Mapping[str, Pitch]) -> float:
+    """Prefers an event that fills the annotation, stands out, and has the label's pitch."""
+    fit = shared_time(annotation.box, box) * math.log1p(prominence(event))
+    if math.isinf(annotation.box.high_hz) and annotation.label in pitches:
+        return fit * pitches[annotation.label].suits(box)
+    return fit
 
 
 def _negative(box: Box, recording: Recording) -> Annotation:
