@@ -35,6 +35,7 @@ _HEADINGS = {
     "selection": "selection",
 }
 _AUDACITY_BAND_MARK = "\\"
+_TIME = re.compile(r"(?i)\d[\d., ]*(e[+-]?\d+)?")
 _MAY_BE_THOUSANDS = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
 _THOUSANDS_SPACE = re.compile(r"(?<=\d)[\s'\u2019](?=\d{3}(?!\d))")
 
@@ -61,16 +62,19 @@ class Sheet(NamedTuple):
 
 def read_sheet(path: Path) -> Sheet:
     text = _read_text(path)
-    head = list(islice(io.StringIO(text), _MOST_TITLE_LINES))
     try:
-        for skipped, line in enumerate(head):
-            for separator in _SEPARATORS:
-                cells = next(_split(line, separator, csv.QUOTE_MINIMAL, strict=False), (0, []))[1]
-                if _is_heading(_positions(cells)):
-                    return _under_headings(_lines(text, separator, skipped))
-        for skipped, line in enumerate(head):
-            if re.match(r"\s*(\d+([.,]\d+)? *\t *){2}", line.rstrip() + "\t"):
-                return _audacity(_lines(text, "\t", skipped))
+        head = [
+            (skipped, separator, cells)
+            for skipped, line in enumerate(islice(io.StringIO(text), _MOST_TITLE_LINES))
+            for separator in _SEPARATORS
+            for _, cells in _split(line, separator, csv.QUOTE_MINIMAL, strict=False)
+        ]
+        for skipped, separator, cells in head:
+            if _is_heading(_positions(cells)):
+                return _under_headings(_lines(text, separator, skipped))
+        for separator in _SEPARATORS:
+            if _is_audacity([cells for _, own, cells in head if own == separator]):
+                return _audacity(_lines(text, separator, 0))
     except csv.Error as error:
         raise OtolithError(f"{path}: a quotation mark is out of place ({error})") from error
     if not text.strip():  # as Audacity saves a track with no labels
@@ -203,13 +207,22 @@ def _under_headings(lines: list[tuple[int, list[str]]]) -> Sheet:
     return Sheet(rows, set(places), others)
 
 
+def _is_audacity(lines: list[list[str]]) -> bool:
+    """Two times and a label, under no headings. The first row may be a faulty one."""
+    rows = [cells for cells in lines if any(cells[1:])]
+    times = [sum(bool(_TIME.fullmatch(cell)) for cell in cells[:2]) for cells in rows]
+    return 2 in times and times[0] > 0 and not any(rows[0][3:])
+
+
 def _audacity(lines: list[tuple[int, list[str]]]) -> Sheet:
     rows: list[Row] = []
     for number, cells in lines:
-        if cells[0] == _AUDACITY_BAND_MARK:
+        if not rows and not any(cells[1:]):  # a title
+            continue
+        if rows and cells[0] == _AUDACITY_BAND_MARK:
             rows[-1].cells.update(_named(("low_hz", "high_hz"), cells[1:]))
         else:
-            rows.append(Row(number, _named(("start_s", "end_s", "label"), cells)))
+            rows.append(Row(number, _named(("start_s", "end_s", "label"), cells), any(cells[3:])))
     return Sheet(rows, {"start_s", "end_s", "label"}, [])
 
 

@@ -2,6 +2,7 @@
 
 import os
 import re
+import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from pathlib import Path
@@ -133,10 +134,12 @@ def _locate(path: Path, table: Table, locator: Locator, data: DataSet) -> list[t
 
 
 def _spellings(labels: Iterable[str], data: DataSet) -> dict[str, str]:
-    """Labels that differ only in letter case are one, spelt the most usual way."""
+    """Labels that differ only in letter case or a full stop are one, spelt the most usual way."""
     counts = Counter(labels)
-    usual = {UNKNOWN: UNKNOWN}
+    usual, spellings = {UNKNOWN: UNKNOWN}, {}
     for label in sorted(counts, key=lambda label: (counts[label], label), reverse=True):
-        if usual.setdefault(label.casefold(), label) != label:
-            data.notes.append(f"Took the label {label!r} as {usual[label.casefold()]!r}.")
-    return {label: usual[label.casefold()] for label in counts}
+        plain = unicodedata.normalize("NFKC", label).casefold()
+        spellings[label] = usual.setdefault(plain.removesuffix(".") or plain, label)
+        if spellings[label] != label:
+            data.notes.append(f"Took the label {label!r} as {spellings[label]!r}.")
+    return spellings
