@@ -39,13 +39,13 @@ def test_the_stft_is_the_power_of_a_windowed_fourier_sum():
 
 
 @given(walks)
-def test_the_gramian_field_is_the_cosine_of_summed_angles(series):
+def test_the_gramian_field_is_the_sine_of_the_angle_between_two_points(series):
     x = np.interp(series, [min(series), max(series)], [-1, 1])
 
-    def cosine(i, j):
-        return x[i] * x[j] - math.sqrt(1 - x[i] ** 2) * math.sqrt(1 - x[j] ** 2)
+    def sine(i, j):
+        return math.sqrt(1 - x[i] ** 2) * x[j] - x[i] * math.sqrt(1 - x[j] ** 2)
 
-    np.testing.assert_allclose(images.gramian_field(series), cells(cosine, len(x)), atol=1e-7)
+    np.testing.assert_allclose(images.gramian_field(series), cells(sine, len(x)), atol=1e-7)
 
 
 @given(st.permutations(range(24)))

@@ -37,10 +37,13 @@ def stft_power(series: Floats, window: int, frames: int) -> Floats:
 
 
 def gramian_field(series: Floats) -> Floats:
-    """cos(a[i] + a[j]), where cos a is the series scaled to -1..1. Shape (points, points)."""
+    """sin(a[i] - a[j]), where cos a is the series scaled to -1..1. Shape (points, points).
+
+    The other Gramian field, cos(a[i] + a[j]), draws a rising and a falling pitch alike.
+    """
     scaled = 2 * (series - series.min()) / (np.ptp(series) or 1) - 1
     angles = np.arccos(np.clip(scaled, -1, 1))
-    field: Floats = np.cos(np.add.outer(angles, angles))
+    field: Floats = np.sin(np.subtract.outer(angles, angles))
     return field
 
 
