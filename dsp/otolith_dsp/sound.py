@@ -9,6 +9,7 @@ from otolith_dsp.arrays import Complexes, Floats
 # A clip's band ends where its spectrum has fallen this far below its peak.
 _CLIP_BAND_DROP_DB = 30.0
 _CLIP_SPECTRUM_POINTS = 256
+_FADED_SHARE = 0.02
 LOWEST_HZ = 8.0
 
 
@@ -16,6 +17,16 @@ def fast_size(at_least: float) -> int:
     """The smallest even FFT length of the form 2^k times 4, 5, 6 or 7 that is long enough."""
     step = 1 << max(1, int(at_least).bit_length() - 3)
     return max(1, int(np.ceil(at_least / step))) * step
+
+
+def faded(samples: Floats) -> Floats:
+    """Without its mean, and with soft ends so that where it was cut does not click."""
+    soft = (samples - samples.mean()).astype(np.float32)
+    count = int(_FADED_SHARE * len(soft))
+    ramp = np.sin(np.linspace(0, np.pi / 2, count + 2, dtype=np.float32)[1:-1]) ** 2
+    soft[:count] *= ramp
+    soft[len(soft) - count :] *= ramp[::-1]
+    return soft
 
 
 @dataclass(frozen=True)
@@ -38,11 +49,18 @@ class Sound:
     def duration_s(self) -> float:
         return self.end_s - self.start_s
 
+    @property
+    def heard_band_hz(self) -> tuple[float, float]:
+        """An event's own band; all of a clip, whose strongest band may be only its noise."""
+        if self.noise_power is None:
+            return LOWEST_HZ, (len(self.spectrum) - 1) / self.span_s
+        return self.low_hz, self.high_hz
+
     @classmethod
     def from_clip(cls, samples: Floats, rate_hz: float) -> "Sound":
         """A whole mono clip as one sound. It must be finite and not constant."""
         size = fast_size(len(samples))
-        spectrum = np.fft.rfft((samples - samples.mean()).astype(np.float32), size)
+        spectrum = np.fft.rfft(faded(samples), size)
         span_s = size / rate_hz
         first = min(max(1, round(LOWEST_HZ * span_s)), len(spectrum) - 1)
         edges = np.unique(np.geomspace(first, len(spectrum), _CLIP_SPECTRUM_POINTS).round())

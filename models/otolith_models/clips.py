@@ -2,7 +2,7 @@
 
 import heapq
 import math
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,12 +12,15 @@ from otolith_dsp.arrays import Floats
 from otolith_dsp.detection.detector import Detector
 from otolith_dsp.detection.event import Event
 from otolith_dsp.errors import OtolithError
+from otolith_dsp.features.views import VIEWS
 from otolith_dsp.sound import Sound
 
 _DETECTOR_LOWEST_RATE_HZ = 1000
 # Bounds the work on a clip of any length, and keeps its faint extras from outvoting the subject.
-_MOST_SOUNDS = 12
-_LONGEST_PIECE_S = 30.0
+_MOST_SOUNDS = 6
+_LONGEST_PIECE_S = 20.0
+# A clip this short holds one sound, and too little noise for the detector to cut it out well.
+_SHORT_CLIP_S = 3.0
 # With less quiet than this, or than half of a short clip, the detector took sound for background.
 _LEAST_QUIET_S = 1.0
 _BLOCK_FRAMES = 1 << 16
@@ -38,8 +41,29 @@ class Clip:
 
     @property
     def judged_by(self) -> list[tuple[Sound, float]]:
-        """The sounds whose scores are averaged into the clip's answer, and their weights."""
+        """Its events, or the whole clip if it has none or they fill it; each with a weight."""
         return self.whole() if self.is_judged_whole else self.events
+
+    def sounds_for(self, view_names: Collection[str]) -> list[tuple[Sound, float]]:
+        """The sounds whose scores a model with these views averages into the clip's answer.
+
+        A relief leaves out a clip's background by itself. There the whole clip counts as much as
+        its events, since it shows how they go together.
+        """
+        if self.is_judged_whole or not any(VIEWS[name].whitens_clips for name in view_names):
+            return self.judged_by
+        if len(self.channels[0]) <= _SHORT_CLIP_S * self.rate_hz:
+            return self.whole()
+        return shared_out(self.whole(), 0.5) + shared_out(self.events, 0.5)
+
+    def loudest_stretch(self, most_samples: int) -> Floats:
+        """The first channel or, if that is too long, its stretch with the most treble energy."""
+        samples = self.channels[0]
+        if len(samples) <= most_samples:
+            return samples
+        starts = np.arange(0, len(samples) - most_samples + 1, most_samples // 4)
+        energies = [np.sum(np.diff(samples[at : at + most_samples]) ** 2) for at in starts]
+        return samples[starts[np.argmax(energies)] :][:most_samples]
 
     def whole(self) -> list[tuple[Sound, float]]:
         """Each channel unwhitened; of a long clip, pieces spread evenly through it."""
@@ -52,6 +76,11 @@ class Clip:
         ] or self.channels
         spread = pieces[:: math.ceil(len(pieces) / _MOST_SOUNDS)]
         return [(Sound.from_clip(piece, self.rate_hz), 1.0) for piece in spread]
+
+
+def shared_out(sounds: list[tuple[Sound, float]], total: float) -> list[tuple[Sound, float]]:
+    """The same sounds, with weights that sum to `total`."""
+    return [(sound, total * weight / sum(w for _, w in sounds)) for sound, weight in sounds]
 
 
 def cut_clip(samples: Floats, rate_hz: float) -> Clip:

@@ -11,6 +11,7 @@ from otolith_dsp.features.views import VIEWS
 FORMAT_VERSION = 1
 UNKNOWN = "unknown"
 SCORES_OUTPUT = "scores"
+FAMILIARITY_OUTPUT = "familiarity"
 _VERSION_KEY = "otolith_format"
 
 
@@ -24,9 +25,14 @@ class Description:
     fusion: str
     least_confidence: float
     validation: dict[str, Any]
+    least_familiarity: float = 0.0
     input_kind: str = "events"
     uses_absolute_level: bool = False
     credit: str = ""
+
+    def names(self, confidence: float, familiarity: float) -> bool:
+        """Whether an answer is its top label, and not `unknown`."""
+        return confidence >= self.least_confidence and familiarity >= self.least_familiarity
 
     def to_metadata(self) -> dict[str, str]:
         entries = {_VERSION_KEY: FORMAT_VERSION, **asdict(self)}
@@ -52,7 +58,7 @@ class Description:
 
     def _check(self) -> None:
         named = all(isinstance(label, str) for label in self.labels)
-        if not (named and 0 <= self.least_confidence <= 1):
+        if not (named and 0 <= self.least_confidence <= 1 and self.least_familiarity <= 1):
             raise ValueError
         if self.input_kind != "events":
             raise OtolithError(f"it takes {self.input_kind!r}, and this Otolith gives only events")

@@ -12,7 +12,7 @@ from otolith_dsp.arrays import Floats
 from otolith_dsp.errors import OtolithError
 from otolith_dsp.features.views import compute_views
 from otolith_dsp.sound import Sound
-from otolith_models.description import SCORES_OUTPUT, UNKNOWN, Description
+from otolith_models.description import FAMILIARITY_OUTPUT, SCORES_OUTPUT, UNKNOWN, Description
 
 BUILTIN_PATH = Path(__file__).parent / "builtin" / "builtin.onnx"
 # Far above any model, so that a recording given by mistake is not read into memory.
@@ -24,7 +24,8 @@ _FATAL_ERRORS_ONLY = 4
 class Answer:
     """`scores` are probabilities that sum to 1, and `confidence` is the highest of them.
 
-    `label` is the class with that score, or `unknown` where it is too low.
+    `label` is the class with that score, or `unknown` where that is too low or the sound is
+    unlike all that the model was taught.
     """
 
     label: str
@@ -49,43 +50,44 @@ class Model:
         self.labels = tuple(self.description.labels)
 
     def classify_sound(self, sound: Sound) -> Answer:
-        return self._answer(self._scores(sound))
+        return self._answer(*self._run(compute_views(sound, self.description.views)))
 
     def classify_clip(self, samples: Floats, rate_hz: float) -> Answer:
         """One answer for samples of shape (frames,) or (frames, channels).
 
-        It pools the clip's events, or takes the whole clip if it has none or they fill it.
-        Raises OtolithError for digital silence.
+        It pools the whole clip with its events. Raises OtolithError for digital silence.
         """
         from otolith_models.clips import cut_clip  # Loads the detector, which only clips need.
 
-        sounds, weights = zip(*cut_clip(samples, rate_hz).judged_by, strict=True)
-        return self._answer(np.average([self._scores(s) for s in sounds], axis=0, weights=weights))
+        sounds, weights = zip(
+            *cut_clip(samples, rate_hz).sounds_for(self.description.views), strict=True
+        )
+        outputs = [self._run(compute_views(sound, self.description.views)) for sound in sounds]
+        scores, familiarities = zip(*outputs, strict=True)
+        return self._answer(np.average(scores, axis=0, weights=weights), max(familiarities))
 
-    def _scores(self, sound: Sound) -> Floats:
-        views = compute_views(sound, self.description.views)
+    def _run(self, views: dict[str, Floats]) -> tuple[Floats, float]:
         batch = {name: view[np.newaxis] for name, view in views.items()}
-        scores: Floats = self._session.run([SCORES_OUTPUT], batch)[0][0]
-        return scores
+        scores, familiarity = self._session.run([SCORES_OUTPUT, FAMILIARITY_OUTPUT], batch)
+        return scores[0], float(familiarity[0])
 
-    def _answer(self, scores: Floats) -> Answer:
+    def _answer(self, scores: Floats, familiarity: float) -> Answer:
         by_label = dict(zip(self.labels, scores.tolist(), strict=True))
         best = self.labels[int(scores.argmax())]
-        sure = by_label[best] >= self.description.least_confidence
-        return Answer(best if sure else UNKNOWN, by_label[best], by_label)
+        is_named = self.description.names(by_label[best], familiarity)
+        return Answer(best if is_named else UNKNOWN, by_label[best], by_label)
 
     def _check_graph(self) -> None:
         """A trial run, so that a damaged file fails now and not at the first detection."""
         try:
             inputs = {item.name: item.shape for item in self._session.get_inputs()}
-            batch = {
-                name: np.zeros((1, *inputs[name][1:]), np.float32)
-                for name in self.description.views
+            views = {
+                name: np.zeros(inputs[name][1:], np.float32) for name in self.description.views
             }
-            scores = self._session.run([SCORES_OUTPUT], batch)[0]
+            scores, _ = self._run(views)
         except Exception as error:  # onnxruntime's errors share no narrower base.
             raise OtolithError("its graph is damaged") from error
-        if scores.shape != (1, len(self.description.labels)) or not np.isfinite(scores).all():
+        if scores.shape != (len(self.description.labels),) or not np.isfinite(scores).all():
             raise OtolithError("its graph is damaged")
 
 

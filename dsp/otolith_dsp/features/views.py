@@ -8,7 +8,16 @@ from functools import cached_property
 import numpy as np
 
 from otolith_dsp.arrays import Floats
-from otolith_dsp.features import gabor, images, placement, slices, texture
+from otolith_dsp.features import (
+    gabor,
+    images,
+    placement,
+    relief,
+    shapes,
+    slices,
+    summaries,
+    texture,
+)
 from otolith_dsp.sound import Sound
 
 # A box that starts at 0 Hz still needs a logarithm.
@@ -52,6 +61,18 @@ class Analysis:
         return images.Picture.of(self.own.placed.samples)
 
     @cached_property
+    def tiers(self) -> list[relief.Tier]:
+        return relief.relief_of(self.sound)
+
+    @cached_property
+    def shapes(self) -> shapes.Shapes:
+        return shapes.shapes_of(self.tiers)
+
+    @cached_property
+    def pitch_track(self) -> Floats:
+        return summaries.pitch_track(self.shapes)
+
+    @cached_property
     def band_power(self) -> Floats:
         """Whitened power in each bin of the sound's band."""
         band = self.sound.whitened(self.sound.bins(self.sound.low_hz, self.sound.high_hz))
@@ -67,6 +88,7 @@ class View:
 
     compute: Callable[[Analysis], Floats]
     settings: dict[str, float]
+    whitens_clips: bool = False
 
 
 def _duration(analysis: Analysis) -> Floats:
@@ -145,7 +167,18 @@ _OWN = {
 }
 _PAPER = {"revision": 1, "rate_hz": placement.PAPER_RATE_HZ}
 
+_RELIEF = {"revision": 1, "depth": relief.DEPTH, "clearance": relief.CLEARANCE}
+
 VIEWS: dict[str, View] = {
+    "ridges": View(lambda a: summaries.ridges(a.shapes), _RELIEF, True),
+    "gesture": View(lambda a: summaries.gesture(a.shapes), _RELIEF, True),
+    "contour": View(lambda a: summaries.contour(a.pitch_track), _RELIEF, True),
+    "pitched_ridges": View(
+        lambda a: summaries.pitched_ridges(a.shapes, a.pitch_track), _RELIEF, True
+    ),
+    "rhythm": View(lambda a: summaries.rhythm(a.tiers), _RELIEF, True),
+    "length": View(lambda a: summaries.length(a.shapes, a.sound), _RELIEF, True),
+    "colour": View(lambda a: summaries.colour(a.sound), {"revision": 1}),
     **_grid_views("", lambda analysis: analysis.own, _OWN),
     **_grid_views("paper_", lambda analysis: analysis.paper, _PAPER),
     **{f"{kind}_image": _image_view(kind) for kind in images.KINDS},

@@ -21,13 +21,11 @@ from otolith_models.model import BUILTIN_PATH
 from otolith_models.training.examples import Example
 from otolith_models.training.fitting import Fitted, fit, tally
 from otolith_models.training.output import check_writable, write_atomically
-from otolith_models.training.recipes import three_classifiers_on, views_of
+from otolith_models.training.recipes import RELIEF_VIEWS, Member, views_of
 
 # Without contrast, a false alarm looks like any faint sound.
-RECIPE = three_classifiers_on(
-    *(f"{view}+box+contrast+texture" for view in ("gabor", "tracks", "cepstra"))
-)
-_PENALTY = 0.1
+RECIPE = [Member(f"{RELIEF_VIEWS}+contrast", "kernels")]
+_PENALTY = 0.3
 # `unknown` covers noise and every unnamed kind, so it needs more than one label's weight.
 _UNKNOWN_EMPHASIS = 2.0
 

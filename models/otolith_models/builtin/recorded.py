@@ -14,10 +14,12 @@ import soxr
 from otolith_dsp.arrays import Floats
 from otolith_dsp.detection.event import Event
 from otolith_dsp.errors import OtolithError
+from otolith_dsp.sound import Sound
 from otolith_dsp.sources.files import read_audio
 from otolith_models.builtin.selection import event_example, whole_example
 from otolith_models.clips import find_events, prominence
 from otolith_models.description import UNKNOWN
+from otolith_models.training.augmenting import augmented
 from otolith_models.training.examples import Example
 
 CREDIT = (
@@ -31,7 +33,8 @@ _LONGEST_USED_S = 100
 _TIGHT_CLIPS = 3
 # A fainter sound would be lost in an unwhitened clip, which would then teach noise its label.
 _TIGHT_CLIP_SNR_DB = 10.0
-_PIECE_S = (1.0, 10.0)
+_PIECE_S = (2.0, 8.0)
+_LONGEST_WHOLE_S = 20
 
 
 @dataclass(frozen=True)
@@ -52,8 +55,8 @@ class Subject:
 
 _FISH = Subject("fish", 40, 1500, 0.02)
 _WEATHER = Subject("weather", 200, 20_000, 0.5, continuous=True)
-# Clips of scuba divers, mixtures and unidentified sounds are left out.
-_SUBJECTS = {
+# Clips of scuba divers, mixtures, whole soundscapes and unidentified sounds are left out.
+SUBJECTS = {
     "blue_whale": Subject("baleen_whale", 10, 110, 0.8),
     "fin_whale": Subject("baleen_whale", 14, 90, 0.3),
     "sei_whale": Subject("baleen_whale", 25, 130, 0.3),
@@ -75,8 +78,6 @@ _SUBJECTS = {
     # Too few to earn a label, but they teach what the labels are not.
     "pinniped": Subject(UNKNOWN, 150, 2000, 0.08),
     "upsweep_400Hz": Subject(UNKNOWN, 10, 200, 0.5),
-    # Its events are real sounds that nobody named, so it gives only background.
-    "ambient": Subject(UNKNOWN, 0, 24_000, math.inf, continuous=True),
 }
 
 
@@ -97,10 +98,22 @@ def recorded_examples(
             heard = soxr.resample(samples, rate_hz * speed, new_hz)
             events = [e for e in find_events(heard, new_hz) if subject.suits(e, speed)]
             yield from event_example(subject.label, group, views, events)
-            if subject.continuous:
-                pieces = [_piece(heard, new_hz, rng) for _ in range(3)]
-                yield whole_example(subject.label, group, views, pieces, new_hz)
-            elif tight := _tight_clips(heard, new_hz, events, rng):
+            if subject.continuous or events or speed == 1:
+                pieces = [
+                    heard[: _LONGEST_WHOLE_S * new_hz],
+                    _piece(heard, new_hz, subject, events, rng),
+                ]
+                altered = [
+                    augmented(_piece(heard, new_hz, subject, events, rng), new_hz, rng)
+                    for _ in range(2)
+                ]
+                sounds = [
+                    Sound.from_clip(*pair) for pair in [*((p, new_hz) for p in pieces), *altered]
+                ]
+                yield Example.from_sounds(
+                    subject.label, group, views, [(sound, 1.0) for sound in sounds]
+                )
+            if not subject.continuous and (tight := _tight_clips(heard, new_hz, events, rng)):
                 yield whole_example(subject.label, group, views, tight, new_hz)
 
 
@@ -112,7 +125,7 @@ def _clips(folder: Path) -> Iterator[tuple[Path, Subject, str]]:
         except OSError as error:
             raise OtolithError(f"Cannot read {table}: {error.strerror}.") from error
         for row in rows:
-            subject = _SUBJECTS.get(row["label"])
+            subject = SUBJECTS.get(row["label"])
             if name == "reef_fish":
                 subject = None if row["label"] == "snap" else _FISH
             if subject:
@@ -133,7 +146,19 @@ def _tight_clips(
     return [clip for clip in clips if np.ptp(clip) > 0]
 
 
-def _piece(samples: Floats, rate_hz: int, rng: np.random.Generator) -> Floats:
-    """A random stretch, so that the length of a clip is no evidence."""
+def _piece(
+    samples: Floats,
+    rate_hz: int,
+    subject: Subject,
+    events: Sequence[Event],
+    rng: np.random.Generator,
+) -> Floats:
+    """A stretch of random length, so that length is no evidence, which holds the subject."""
     frames = min(len(samples), round(rng.uniform(*_PIECE_S) * rate_hz))
-    return samples[rng.integers(len(samples) - frames + 1) :][:frames]
+    first = rng.integers(len(samples) - frames + 1)
+    if events and not subject.continuous:
+        strongest = heapq.nlargest(_TIGHT_CLIPS, events, key=prominence)
+        event = strongest[rng.integers(len(strongest))]
+        middle = int((event.start_s + event.end_s) / 2 * rate_hz)
+        first = np.clip(middle - frames // 2, 0, len(samples) - frames)
+    return samples[first : first + frames]

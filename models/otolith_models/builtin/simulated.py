@@ -45,10 +45,13 @@ def noise_examples(views: Sequence[str], rng: np.random.Generator) -> Iterator[E
             an_hour = min(3600.0, _FALSE_ALARMS_PER_RUN * 3600 * rate_hz / len(noise))
             for event in find_events(noise, rate_hz, false_alarms_per_hour=an_hour):
                 yield from event_example(UNKNOWN, group, views, [event])
-            # Recorders with little gain hear their own flat noise instead of the sea's.
-            for background in (noise, rng.standard_normal(len(noise) // 10, np.float32)):
+            # The sea's own noise is weather. Recorders with little gain hear a flat noise instead.
+            for label, background in (
+                ("weather", noise),
+                (UNKNOWN, rng.standard_normal(len(noise) // 4, np.float32)),
+            ):
                 frames = round(10 ** rng.uniform(-1, 1) * min(rate_hz, 48_000))
-                yield whole_example(UNKNOWN, group, views, [background[:frames]], rate_hz)
+                yield whole_example(label, group, views, [background[:frames]], rate_hz)
 
 
 def _sound(
@@ -69,7 +72,7 @@ def _sound(
     yield from event_example(label, group, views, events)
     tight = samples[int(truth.start_s * rate_hz) : int(truth.end_s * rate_hz) + 2]
     if rng.random() < _TIGHT_CLIP_SHARE:
-        yield whole_example(label, group, views, [tight], rate_hz)
+        yield whole_example(label, group, views, [tight, samples], rate_hz)
 
 
 def _ship(index: int, views: Sequence[str], rng: np.random.Generator) -> Iterator[Example]:

@@ -17,7 +17,7 @@ from otolith_models.datasets.pitch import learn_pitches
 from otolith_models.datasets.review import Place
 from otolith_models.datasets.survey import Find, Survey, survey
 from otolith_models.datasets.threads import Stop, attempt_each
-from otolith_models.training.examples import Example
+from otolith_models.training.examples import Example, copies_for
 
 # More negatives than this cost time and teach little.
 _MOST_UNANNOTATED = 1000
@@ -36,15 +36,21 @@ class Gathered:
 
 
 def gather(
-    data: DataSet, view_names: Sequence[str], seed: int, progress: Callable[[str, int, int], None]
+    data: DataSet,
+    view_names: Sequence[str],
+    seed: int,
+    progress: Callable[[str, int, int], None],
+    *,
+    augments: bool = True,
 ) -> Gathered:
     """What cannot be used is added to the data set's problems."""
     gathered = Gathered(grouped_by=_grouped_by(data))
+    copies = copies_for(len(data.clips)) if augments else 0
     quota = math.ceil(_MOST_UNANNOTATED / max(1, len(data.recordings)))
 
     def example(label: str, group: str, source: Clip | Find) -> Example:
         if isinstance(source, Clip):
-            return Example.from_clip(label, group, view_names, source)
+            return Example.from_clip(label, group, view_names, source, copies, seed)
         judged, *others = [(sound, 1.0) for sound in (source.event, source.cut) if sound]
         return Example.from_sounds(label, group, view_names, [judged], others)
 

@@ -20,6 +20,7 @@ from sklearn.exceptions import ConvergenceWarning
 from otolith_dsp.arrays import Floats, Integers
 from otolith_models.training.cnn import fit_cnn
 from otolith_models.training.graph import Graph
+from otolith_models.training.kernels import fit_kernels
 
 _MLP_UNITS = 32
 _UNITS_PER_CLASS = 6
@@ -49,6 +50,8 @@ class Problem:
     weights: Floats
     class_count: int
     penalty: float
+    widths: tuple[int, ...] = ()  # columns of each joined view
+    groups: Integers | None = None
 
     @property
     def one_hot(self) -> Floats:
@@ -140,6 +143,7 @@ CLASSIFIERS: dict[str, Callable[[Problem, np.random.Generator], Classifier]] = {
     "rbf": fit_rbf,
     "class_mlps": fit_class_mlps,
     "cnn": fit_cnn,
+    "kernels": fit_kernels,
 }
 
 

@@ -10,6 +10,7 @@ from otolith_dsp.arrays import Floats, Integers
 from otolith_models.training.classifiers import CLASSIFIERS, Classifier, Problem
 from otolith_models.training.fusion import FUSIONS
 from otolith_models.training.graph import Graph
+from otolith_models.training.kernels import Kernels
 from otolith_models.training.recipes import Member, Recipe, views_of
 
 # Keeps rounding in a score near zero from being magnified by its logarithm.
@@ -65,6 +66,7 @@ class Ensemble:
         penalty: float,
         fusion: str,
         seed: int,
+        groups: Integers | None = None,
         on_member: Callable[[], None] = lambda: None,
     ) -> "Ensemble":
         """Each view has one row a sound; `classes` are indices."""
@@ -72,7 +74,8 @@ class Ensemble:
         members = {}
         for index, member in enumerate(recipe):
             features = _features(member, scalings, views)
-            problem = Problem(features, classes, weights, class_count, penalty)
+            widths = tuple(len(scalings[part].centre) for part in member.parts)
+            problem = Problem(features, classes, weights, class_count, penalty, widths, groups)
             rng = np.random.default_rng([seed, index])
             members[member] = CLASSIFIERS[member.classifier](problem, rng)
             on_member()
@@ -87,6 +90,13 @@ class Ensemble:
 
         voters = [np.mean([opinion(m) for m in voter], axis=0) for voter in self._voters()]
         return FUSIONS[self.fusion].fuse(np.array(voters))
+
+    def familiarity(self, views: Mapping[str, Floats]) -> Floats | None:
+        """How like the training sounds each sound is, if a member can tell."""
+        for member, classifier in reversed(self.members.items()):
+            if isinstance(classifier, Kernels):
+                return classifier.familiarity(_features(member, self.scalings, views))
+        return None
 
     def scores(self, views: Mapping[str, Floats]) -> Floats:
         return calibrated(self.fused(views), self.sharpening)

@@ -24,6 +24,8 @@ _SHARPENING_RANGE = (0.25, 4.0)
 # An answer must be more likely right than wrong and, between two classes, better than a toss.
 _LEAST_CONFIDENCE = 0.5
 _LEAST_LEAD_OVER_CHANCE = 0.1
+_UNFAMILIAR_SHARE = 0.08
+_FAMILIARITY_RANGE = (0.15, 0.48)
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,7 @@ class Fitted:
 class _Trial(NamedTuple):
     penalty: float
     fused: Sequence[tuple[Example, Floats]]
+    familiarities: list[float]
     sharpening: float
     log_loss: float
 
@@ -58,6 +61,9 @@ def fit(
     """Cross-validates by group, calibrates on the held-out scores, then fits on everything."""
     labels = sorted({example.label for example in examples})
     folds = deal_folds(examples, seed)
+    knows_novelty = all(member.classifier == "kernels" for member in recipe)
+    if knows_novelty:
+        penalties = penalties[:1]  # more make no difference to a ridge on likenesses
     steps, step_count = count(1), (len(folds) * len(penalties) + 1) * len(recipe)
 
     def fit_on(chosen: Sequence[Example], penalty: float) -> Ensemble:
@@ -70,15 +76,23 @@ def fit(
             penalty=penalty,
             fusion=fusion,
             seed=seed,
+            groups=np.repeat(
+                np.unique([e.group for e in chosen], return_inverse=True)[1],
+                [len(e.learning) for e in chosen],
+            ),
             on_member=lambda: on_step(next(steps), step_count),
         )
 
     def cross_validate(penalty: float) -> _Trial:
-        fused = []
+        fused, familiarities = [], []
         for groups in folds:
             ensemble = fit_on([e for e in examples if e.group not in groups], penalty)
-            fused += [(e, ensemble.fused(e.views)) for e in examples if e.group in groups]
-        return _Trial(penalty, fused, *_calibrate(fused, labels))
+            for example in (e for e in examples if e.group in groups):
+                judged = example.judged_only()
+                fused.append((judged, ensemble.fused(judged.views)))
+                if (familiarity := ensemble.familiarity(judged.views)) is not None:
+                    familiarities.append(float(familiarity.max()))
+        return _Trial(penalty, fused, familiarities, *_calibrate(fused, labels))
 
     # Sums split among threads round differently, and one seed must give one model.
     with threadpool_limits(1):
@@ -100,10 +114,20 @@ def fit(
         views={name: VIEWS[name].settings for name in views_of(recipe)},
         members=[list(member) for member in recipe],
         fusion=fusion,
-        least_confidence=max(_LEAST_CONFIDENCE, 1 / len(labels) + _LEAST_LEAD_OVER_CHANCE),
+        least_confidence=0.0
+        if knows_novelty
+        else max(_LEAST_CONFIDENCE, 1 / len(labels) + _LEAST_LEAD_OVER_CHANCE),
+        least_familiarity=_least_familiarity(best.familiarities) if knows_novelty else 0.0,
         validation={"split": split, "penalty": best.penalty, **tally(held_out, labels)},
     )
     return Fitted(ensemble, description, held_out)
+
+
+def _least_familiarity(held_out: Sequence[float]) -> float:
+    """Low enough to keep nearly all held-out sounds, and never as high as a tie of two labels."""
+    if not held_out:
+        return _FAMILIARITY_RANGE[0]
+    return float(np.clip(np.quantile(held_out, _UNFAMILIAR_SHARE), *_FAMILIARITY_RANGE))
 
 
 def deal_folds(examples: Sequence[Example], seed: int) -> list[set[str]]:

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from onnx import NodeProto, TensorProto, helper, numpy_helper
 
-from otolith_models.description import SCORES_OUTPUT
+from otolith_models.description import FAMILIARITY_OUTPUT, SCORES_OUTPUT
 
 # onnx's defaults are newer than onnxruntime accepts.
 _OPSET = 21
@@ -20,6 +20,8 @@ class Graph:
         self._input_shapes = input_shapes
         self._nodes: list[NodeProto] = []
         self._constants: list[TensorProto] = []
+        # Set by a member that can tell; otherwise the top score stands in.
+        self.familiarity: str | None = None
 
     def add(self, operator: str, *inputs: str | ArrayLike, **attributes: Any) -> str:
         """Adds a node and returns its value. Numbers become float32 or int64 constants."""
@@ -35,8 +37,13 @@ class Graph:
         return self.add("LpNormalization", scores, axis=-1, p=1)
 
     def serialise(self, scores: str, class_count: int, metadata: dict[str, str]) -> bytes:
+        familiarity = self.familiarity or self.add("ReduceMax", scores, [1], keepdims=0)
         graph = helper.make_graph(
-            [*self._nodes, helper.make_node("Identity", [scores], [SCORES_OUTPUT])],
+            [
+                *self._nodes,
+                helper.make_node("Identity", [scores], [SCORES_OUTPUT]),
+                helper.make_node("Identity", [familiarity], [FAMILIARITY_OUTPUT]),
+            ],
             "otolith",
             [
                 helper.make_tensor_value_info(name, TensorProto.FLOAT, ["sounds", *shape])
@@ -45,7 +52,8 @@ class Graph:
             [
                 helper.make_tensor_value_info(
                     SCORES_OUTPUT, TensorProto.FLOAT, ["sounds", class_count]
-                )
+                ),
+                helper.make_tensor_value_info(FAMILIARITY_OUTPUT, TensorProto.FLOAT, ["sounds"]),
             ],
             self._constants,
         )

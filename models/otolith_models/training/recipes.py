@@ -26,8 +26,10 @@ def views_of(recipe: Recipe) -> list[str]:
     return sorted({part for member in recipe for part in member.parts})
 
 
+RELIEF_VIEWS = "ridges+gesture+contour+pitched_ridges+rhythm+length+colour"
+
 RECIPES = {
-    "default": three_classifiers_on("gabor+box", "tracks+box", "cepstra+box"),
+    "default": [Member(RELIEF_VIEWS, "kernels")],
     "cnn": [
         Member("stft_image+box", "cnn"),
         Member("gramian_image+markov_image+recurrence_image+box", "cnn"),

@@ -65,7 +65,9 @@ def train(
 
     members = RECIPES[recipe]
     labelled = read_data(Path(data))
-    gathered = gathering.gather(labelled, views_of(members), seed, report)
+    gathered = gathering.gather(
+        labelled, views_of(members), seed, report, augments=recipe == "default"
+    )
 
     def fit_to(examples: Sequence[Example], stage: str) -> Fitted:
         if (count := len({example.label for example in examples})) < 2:
