@@ -5,6 +5,7 @@ import math
 from itertools import permutations
 
 import pytest
+import soundfile
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -110,6 +111,14 @@ def test_a_table_of_clips_takes_any_path_but_never_a_namesake_in_another_folder(
     data = read_data(write(tmp_path, {"labels.csv": rows, "a/1.wav": "", "b/2.wav": ""}))
     assert data.clips == [(tmp_path / "a/1.wav", "x", "tape 1"), (tmp_path / "b/2.wav", "y", "")]
     assert data.problems == [f"Skipped line 4 of {tmp_path}/labels.csv: there is no file b/1.wav"]
+
+
+def test_a_box_that_fills_its_file_labels_a_clip(tmp_path):
+    soundfile.write(tmp_path / "short.wav", [0.0] * 2000, 1000)
+    soundfile.write(tmp_path / "long.wav", [0.0] * 3000, 1000)
+    data = read_data(write(tmp_path, {"short.txt": "0\t2\tup", "long.txt": "0\t2\tup"}))
+    assert data.clips == [(tmp_path / "short.wav", "up", "")]
+    assert list(boxes_by_file(data, tmp_path)) == ["long.wav"]
 
 
 def test_notes_beside_clips_do_not_hide_the_class_folders(tmp_path):

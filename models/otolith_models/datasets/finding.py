@@ -5,18 +5,20 @@ import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 from otolith_dsp.errors import OtolithError
-from otolith_dsp.sources.files import AUDIO_SUFFIXES
+from otolith_dsp.sources.files import AUDIO_SUFFIXES, AudioFile
 from otolith_models.datasets.cells import NotATableError
 from otolith_models.datasets.folders import read_class_folders
-from otolith_models.datasets.labelled import Annotation, DataSet, LabelledClip, Recording
+from otolith_models.datasets.labelled import Annotation, Box, DataSet, LabelledClip, Recording
 from otolith_models.datasets.locating import Locator
 from otolith_models.datasets.tables import Entry, Table, read_table
 from otolith_models.description import UNKNOWN
 
 _TABLE_SUFFIXES = {".txt", ".csv", ".tsv"}
+_FILLING_SHARE = 0.9
 _LABELS_NAMES = ("labels.csv", "labels.tsv")
 # Otolith's own guesses are no annotations, unless the user names them as the data.
 _REVIEW_NAME = re.compile(r".*\.review(-\d+)?\.csv")
@@ -104,12 +106,27 @@ def _gather(tables: dict[Path, Table], locator: Locator, data: DataSet) -> None:
         group = min((entry.group for entry in entries if entry.group), default="")
         boxed = {Annotation(e.box, e.label, e.group or group) for e in entries if e.box}
         labels = sorted({entry.label for entry in entries if not entry.box} - {""})
+        if len(boxed) == 1 and not labels and _fills(file, min(boxed).box):
+            labels = [boxed.pop().label]
         if len(labels) > 1:
             data.problems.append(f"Skipped {file}: it is labelled {labels[0]!r} and {labels[1]!r}")
         elif labels:
             data.clips.append(LabelledClip(file, labels[0], group))
         if boxed or not labels:
             data.recordings.append(Recording(file, sorted(boxed), group))
+
+
+def _fills(file: Path, box: Box) -> bool:
+    """Such a box is a label for a clip, with nothing around it to search."""
+    if box.duration_s < _FILLING_SHARE * box.end_s:
+        return False
+    frames = 0
+    with suppress(OtolithError), AudioFile(file) as audio:  # a failure is named when it is read
+        for block in audio.blocks():
+            frames += len(block)
+            if _FILLING_SHARE * frames > box.duration_s * audio.rate_hz:
+                return False
+    return frames > 0
 
 
 def _locate(path: Path, table: Table, locator: Locator, data: DataSet) -> list[tuple[Path, Entry]]:

@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 
 # Unboxed calls pull down the scores of the boxed ones, so resemblance is judged against those.
 _SHARE_OF_USUAL_SCORE = 0.6
+# Strong, so that the screening model cannot learn the unboxed calls by heart.
+SCREENING_PENALTY = 1.0
 
 
 def find_lookalikes(
@@ -40,3 +42,26 @@ def find_lookalikes(
         if scores[at][best] >= least[best]:
             lookalikes[at] = labels[best], float(scores[at][best])
     return lookalikes
+
+
+def with_fewer_false_alarms(fitted: "Fitted", negative_weight: float) -> "Fitted":
+    """Raises the confidence that a name needs, as far as that improves the held-out F-score.
+
+    Training weighs all labels the same, but most of a recording's sounds are nobody's call.
+    Each negative stands for `negative_weight` of them.
+    """
+    labels, least = fitted.description.labels, fitted.description.least_confidence
+    named = sorted(
+        (float(scores.max()), example.label, labels[int(scores.argmax())])
+        for example, scores in fitted.held_out
+        if labels[int(scores.argmax())] != UNKNOWN
+    )
+    if not named:
+        return fitted
+    calls = sum(example.label != UNKNOWN for example, _ in fitted.held_out)
+    # Both count from each answer up to the surest.
+    right = np.cumsum([label == answer for _, label, answer in named[::-1]])[::-1]
+    given = np.cumsum([negative_weight if own == UNKNOWN else 1 for _, own, _ in named[::-1]])[::-1]
+    if first := int(np.argmax(right / (given + calls))):
+        least = max(least, (named[first - 1][0] + named[first][0]) / 2)
+    return replace(fitted, description=replace(fitted.description, least_confidence=least))

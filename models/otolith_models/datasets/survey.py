@@ -3,7 +3,7 @@
 import heapq
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from enum import Enum, auto
 
 import numpy as np
@@ -127,8 +127,8 @@ def _add_cuts(result: Survey, index: BoxIndex, rng: np.random.Generator) -> None
         find, span = wanted[at]
         if find.origin is Origin.BACKGROUND:
             find.annotation = find.annotation._replace(box=span)
-        band = find.annotation.box if find.origin is Origin.MISSED else span
-        find.cut = _sound(samples, listening.rate_hz, band)
+        if find.annotation.box.low_hz < listening.rate_hz / 2:
+            find.cut = _sound(samples, listening.rate_hz)
     for find in result.finds:
         if find.origin is Origin.MISSED and find.cut is None:
             listening.problems.append(
@@ -138,15 +138,8 @@ def _add_cuts(result: Survey, index: BoxIndex, rng: np.random.Generator) -> None
     result.finds = [find for find in result.finds if find.event or find.cut]
 
 
-def _sound(samples: Floats, rate_hz: float, band: Box) -> Sound | None:
+def _sound(samples: Floats, rate_hz: float) -> Sound | None:
     samples = np.nan_to_num(samples, posinf=0, neginf=0)
-    if samples.min() == samples.max() or band.low_hz >= rate_hz / 2:
+    if samples.min() == samples.max():
         return None
-    sound = Sound.from_clip(samples / np.abs(samples).max(), rate_hz)
-    if math.isinf(band.high_hz):
-        return sound
-    bin_hz = 1 / sound.span_s
-    low_hz = max(band.low_hz, bin_hz / 2)
-    return replace(
-        sound, low_hz=low_hz, high_hz=max(min(band.high_hz, rate_hz / 2), low_hz + bin_hz)
-    )
+    return Sound.from_clip(samples / np.abs(samples).max(), rate_hz)

@@ -6,12 +6,17 @@ from dataclasses import dataclass
 from functools import partial
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 from otolith_dsp.errors import OtolithError
 from otolith_models.datasets import gathering
 from otolith_models.datasets.finding import read_data
 from otolith_models.datasets.labelled import DataSet
-from otolith_models.datasets.negatives import find_lookalikes
+from otolith_models.datasets.negatives import (
+    SCREENING_PENALTY,
+    find_lookalikes,
+    with_fewer_false_alarms,
+)
 from otolith_models.datasets.review import Place, write_review
 from otolith_models.datasets.survey import Origin
 from otolith_models.description import UNKNOWN
@@ -24,15 +29,19 @@ from otolith_models.training.recipes import RECIPES, views_of
 
 @dataclass(frozen=True)
 class TrainingReport:
-    """`accuracy` is the share of held-out examples whose top score is right, and `split` says how
-    they were held out. `problems` has a line for each input that failed, and `notes` for each
-    choice that was made. `review_table` lists the `missed_count` annotations that the detector
-    missed, and the `lookalike_count` unannotated sounds that resemble a label."""
+    """`accuracy` is the share of held-out examples whose top score is right.
+
+    `split` says how they were held out, and `by_label` counts each label's `clips` and `right`.
+    `problems` has a line for each input that failed, and `notes` for each choice that was made.
+    `review_table` lists the `missed_count` annotations that the detector missed, and the
+    `lookalike_count` unannotated sounds that resemble a label.
+    """
 
     labels: tuple[str, ...]
     clip_count: int
     accuracy: float | None
     split: str
+    by_label: dict[str, dict[str, int]]
     problems: list[str]
     notes: list[str]
     annotation_count: int
@@ -69,7 +78,7 @@ def train(
         labelled, views_of(members), seed, report, augments=recipe == "default"
     )
 
-    def fit_to(examples: Sequence[Example], stage: str) -> Fitted:
+    def fit_to(examples: Sequence[Example], stage: str, **settings: Any) -> Fitted:
         if (count := len({example.label for example in examples})) < 2:
             raise labelled.failure(
                 "Training needs two or more class folders or labels with usable sound, or"
@@ -82,14 +91,17 @@ def train(
             fusion=fusion,
             seed=seed,
             on_step=partial(report, stage),
+            **settings,
         )
 
     places = gathered.places
     unannotated = [at for at, place in places.items() if place.origin is Origin.UNANNOTATED]
-    screen = partial(fit_to, stage="Choosing negatives")
+    screen = partial(fit_to, stage="Choosing negatives", penalties=[SCREENING_PENALTY])
     lookalikes = find_lookalikes(gathered.examples, unannotated, screen) if unannotated else {}
     examples = [example for at, example in enumerate(gathered.examples) if at not in lookalikes]
     fitted = fit_to(examples, "Training")
+    if unannotated:
+        fitted = with_fewer_false_alarms(fitted, gathered.unannotated_count / len(unannotated))
     write_atomically(Path(output), fitted.to_onnx())
 
     _name_lone_labels(examples, labelled)
@@ -105,6 +117,7 @@ def train(
         clip_count=len(gathered.examples) - len(places),
         accuracy=validation["accuracy"],
         split=validation["split"],
+        by_label=validation["by_label"],
         review_table=_list_for_review(Path(output), places, lookalikes, labelled),
         problems=labelled.problems,
         notes=labelled.notes,

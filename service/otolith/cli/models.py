@@ -26,6 +26,7 @@ _ANSWER_COLUMNS = (Column("label", 15), Column("confidence", 10, ".2f"), Column(
 
 class Recipe(StrEnum):
     DEFAULT = "default"
+    CNN = "cnn"
     PAPER = "paper"
 
 
@@ -192,6 +193,9 @@ def _training_lines(report: "TrainingReport", output: Path) -> Iterator[str]:
     yield f"Wrote {output} from {amounts}. Its labels: {', '.join(report.labels)}."
     accuracy = "not measured" if report.accuracy is None else f"{report.accuracy:.1%}"
     yield f"Accuracy on held-out examples: {accuracy} ({report.split})."
+    if report.negative_count and report.by_label:  # their number would hide a poor recall
+        tallies = (f"{name} {n['right']} of {n['clips']}" for name, n in report.by_label.items())
+        yield f"By label: {', '.join(tallies)}."
     if report.annotation_count:
         yield f"The detector missed {report.missed_count} of {report.annotation_count} annotations."
     if report.lookalike_count:
