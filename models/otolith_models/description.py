@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, field, fields
 from typing import Any
 
 from otolith_dsp.errors import OtolithError
@@ -25,6 +25,7 @@ class Description:
     fusion: str
     least_confidence: float
     validation: dict[str, Any]
+    bands_hz: dict[str, list[float]] = field(default_factory=dict)
     least_familiarity: float = 0.0
     input_kind: str = "events"
     uses_absolute_level: bool = False
@@ -58,6 +59,7 @@ class Description:
 
     def _check(self) -> None:
         named = all(isinstance(label, str) for label in self.labels)
+        named &= all(0 <= low <= high for low, high in self.bands_hz.values())
         if not (named and 0 <= self.least_confidence <= 1 and self.least_familiarity <= 1):
             raise ValueError
         if self.input_kind != "events":

@@ -1,6 +1,7 @@
 """A model file at work: a sound or a clip in, an answer out."""
 
 import hashlib
+import logging
 import os
 from dataclasses import dataclass
 from pathlib import Path
@@ -48,6 +49,25 @@ class Model:
             raise OtolithError(f"Cannot use the model {file}: {error}.") from error
         self.name = f"{file.stem}-{hashlib.sha256(content).hexdigest()[:8]}"
         self.labels = tuple(self.description.labels)
+        self._reported: set[tuple[str, ...]] = set()
+
+    def check_band(self, low_hz: float, high_hz: float) -> None:
+        """Refuses a band that holds none of the model's sounds, and names, once, any it lacks."""
+        bands_hz = self.description.bands_hz
+        unheard = [
+            name for name, (low, high) in bands_hz.items() if low >= high_hz or high <= low_hz
+        ]
+        if not unheard:
+            return
+        where = ", ".join(
+            f"{name} ({bands_hz[name][0]:g} to {bands_hz[name][1]:g} Hz)" for name in unheard
+        )
+        message = f"the model {self.name} cannot hear {where} in {low_hz:g} to {high_hz:g} Hz"
+        if len(unheard) == len(bands_hz):
+            raise OtolithError(message)
+        if tuple(unheard) not in self._reported:
+            self._reported.add(tuple(unheard))
+            logging.getLogger("otolith").warning(message)
 
     def classify_sound(self, sound: Sound) -> Answer:
         return self._answer(*self._run(compute_views(sound, self.description.views)))
@@ -62,6 +82,7 @@ class Model:
         sounds, weights = zip(
             *cut_clip(samples, rate_hz).sounds_for(self.description.views), strict=True
         )
+        self.check_band(0, rate_hz / 2)
         outputs = [self._run(compute_views(sound, self.description.views)) for sound in sounds]
         scores, familiarities = zip(*outputs, strict=True)
         return self._answer(np.average(scores, axis=0, weights=weights), max(familiarities))

@@ -16,6 +16,7 @@ from otolith_dsp.arrays import Floats
 from otolith_dsp.detection.detector import Detector, warm_up
 from otolith_dsp.detection.event import Event
 from otolith_dsp.errors import OtolithError
+from otolith_dsp.sound import Sound
 from otolith_dsp.sources.source import Take
 
 if TYPE_CHECKING:
@@ -75,6 +76,9 @@ class Pipeline:
         # The first is made now, so that a bad setting is refused before any audio is read.
         self._detectors = {self._chosen[0] if self._chosen else 1: self._new_detector()}
         self._model = load_model(model) if classify else None
+        if self._model is not None:
+            low_hz, high_hz = band_hz or (0, rate_hz)
+            self._model.check_band(low_hz, min(high_hz, rate_hz / 2))
         self._stream, self._file = stream, file
         self._start_s, self._start_time = start_s, start_time
         self._channel_count: int | None = None
@@ -195,10 +199,7 @@ class Settings:
         warm_up()
         if self.model is not None:
             samples = np.random.default_rng(0).standard_normal(8_000)
-            samples[4_000] = 100
-            pipeline = Pipeline(4_000, model=self.model)
-            pipeline.feed(samples)
-            pipeline.flush()
+            self.model.classify_sound(Sound.from_clip(samples, 4_000))
 
     def pipeline(self, take: Take, *, stream: str | None = None, early: bool = False) -> Pipeline:
         return Pipeline(

@@ -12,6 +12,8 @@ from otolith_dsp.sound import Sound
 seeds = st.integers(0, 2**32 - 1)
 SHAPES = {"gabor": (63,), "tracks": (4, 20), "cubic": (4, 4), "ar": (20, 11), "cepstra": (20, 11)}
 OWN_BAND = [*SHAPES, "box"]
+# The rest take in all of a clip, and have tests of their own.
+BOXED = [name for name, view in VIEWS.items() if not view.whitens_clips and name != "colour"]
 
 
 def call(rate_hz, seed, *, speed=1.0):
@@ -40,7 +42,7 @@ def test_gain_and_offset_change_no_view(seed, gain_db, offset):
 def test_the_sample_rate_changes_a_view_far_less_than_reversing_the_sound_does(seed, rate_hz):
     def views(samples, rate_hz):
         sound = replace(Sound.from_clip(samples, rate_hz), low_hz=300.0, high_hz=2700.0)
-        return compute_views(sound, VIEWS)
+        return compute_views(sound, BOXED)
 
     plain, backwards = views(call(8000, seed), 8000), views(call(8000, seed)[::-1], 8000)
     for name, view in views(call(rate_hz, seed), rate_hz).items():
@@ -59,8 +61,8 @@ def test_nothing_outside_the_band_is_evidence(seed, extra_bins):
     inside = sound.bins(sound.low_hz, sound.high_hz)
     crowded = rng.normal(0, 1e3, len(sound.spectrum) + extra_bins).astype(np.complex64)
     crowded[inside] = sound.spectrum[inside]
-    plain = compute_views(sound, VIEWS)
-    for name, view in compute_views(replace(sound, spectrum=crowded), VIEWS).items():
+    plain = compute_views(sound, BOXED)
+    for name, view in compute_views(replace(sound, spectrum=crowded), BOXED).items():
         np.testing.assert_array_equal(view, plain[name], err_msg=name)
 
 

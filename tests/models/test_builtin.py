@@ -18,7 +18,7 @@ def model():
 def test_it_is_small_has_the_documented_labels_and_credits_its_data(model):
     assert set(model.labels) == ANIMALS | {"sonar", "impulse", "vessel", "weather", "unknown"}
     assert "NOAA" in model.description.credit
-    assert BUILTIN_PATH.stat().st_size < 2_000_000
+    assert BUILTIN_PATH.stat().st_size < 10_000_000
 
 
 def test_it_names_most_simulated_sounds_that_it_has_not_met(model):

@@ -9,6 +9,7 @@ import onnx
 import pytest
 import soundfile
 
+import otolith
 from otolith_dsp.errors import OtolithError
 from otolith_dsp.sound import Sound
 from otolith_models.clips import cut_clip
@@ -99,8 +100,8 @@ def test_digital_silence_is_refused(model, samples):
 
 
 @pytest.mark.parametrize(("frames", "rate_hz"), [(2, 48_000), (40, 384_000), (2, 900), (900, 400)])
-def test_very_short_and_very_slow_clips_get_an_answer(model, frames, rate_hz):
-    answer = model.classify_clip(np.random.default_rng(0).normal(size=frames), rate_hz)
+def test_very_short_and_very_slow_clips_get_an_answer(frames, rate_hz):
+    answer = Model().classify_clip(np.random.default_rng(0).normal(size=frames), rate_hz)
     assert sum(answer.scores.values()) == pytest.approx(1, abs=1e-5)
 
 
@@ -108,6 +109,45 @@ def test_a_clip_is_taken_whole_where_it_has_no_event_or_the_sound_fills_it():
     assert not cut_clip(sweep("up", 0), 8000).is_judged_whole
     assert cut_clip(sweep("up", 0, quiet_s=0), 8000).is_judged_whole
     assert cut_clip(np.random.default_rng(0).normal(size=16_000), 8000).is_judged_whole
+
+
+def test_a_sound_unlike_all_that_was_taught_is_unknown(model):
+    rng = np.random.default_rng(0)
+    knocks = rng.normal(0, 0.003, 16_000)
+    knocks[4_000:12_000:400] += 0.5
+    hum = rng.normal(0, 0.003, 16_000)
+    hum[4_000:12_000] += 0.3 * np.hanning(8_000) * np.sin(2 * np.pi * 90 / 8_000 * np.arange(8_000))
+    assert [model.classify_clip(sound, 8000).label for sound in (knocks, hum)] == ["unknown"] * 2
+
+
+def test_a_model_of_tight_clips_names_the_same_sounds_in_a_noisy_stream(tmp_path):
+    train(write_clips(tmp_path / "clips", 3, quiet_s=0), tmp_path / "model.onnx")
+    stream = np.concatenate(
+        [sweep(label, 50 + at, quiet_s=2) for at, label in enumerate(SWEEPS_HZ)]
+    )
+    stream += np.random.default_rng(0).normal(0, 0.03, len(stream))
+    found = otolith.detect(stream, 8000, model=tmp_path / "model.onnx", false_alarms_per_hour=0.01)
+    assert [detection.label for detection in found] == list(SWEEPS_HZ)
+
+
+def test_a_band_without_the_models_sounds_is_refused_and_one_without_some_is_reported(
+    tmp_path, caplog
+):
+    for label, rate_hz in (("low", 2_000), ("high", 32_000)):
+        (tmp_path / label).mkdir()
+        for seed in range(2):
+            soundfile.write(
+                tmp_path / label / f"{seed}.wav", sweep("up", seed, quiet_s=0.2), rate_hz
+            )
+    train(tmp_path, tmp_path / "model.onnx")
+    model = Model(tmp_path / "model.onnx")
+    with pytest.raises(
+        OtolithError, match=f"{model.name} cannot hear high .* low .* in 10 to 60 Hz"
+    ):
+        otolith.Pipeline(48_000, model=model, band_hz=(10, 60))
+    for _ in range(2):
+        otolith.Pipeline(2_000, model=model)
+    assert ["cannot hear high" in message for message in caplog.messages] == [True]
 
 
 def test_a_sound_that_fits_several_classes_equally_is_unknown(tmp_path):
@@ -169,7 +209,7 @@ def test_a_failed_training_leaves_the_old_model_alone(clips, tmp_path):
     output.write_bytes(b"old")
     with pytest.raises(OtolithError, match="two or more class folders"):
         train(clips / "up", output)
-    with pytest.raises(OtolithError, match="choose from default, paper"):
+    with pytest.raises(OtolithError, match="choose from default, .*paper"):
         train(clips, output, recipe="best")
     assert list(tmp_path.iterdir()) == [output]
     assert output.read_bytes() == b"old"

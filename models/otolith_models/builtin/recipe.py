@@ -21,11 +21,15 @@ from otolith_models.model import BUILTIN_PATH
 from otolith_models.training.examples import Example
 from otolith_models.training.fitting import Fitted, fit, tally
 from otolith_models.training.output import check_writable, write_atomically
-from otolith_models.training.recipes import RELIEF_VIEWS, Member, views_of
+from otolith_models.training.recipes import Member, views_of
 
 # Without contrast, a false alarm looks like any faint sound.
-RECIPE = [Member(f"{RELIEF_VIEWS}+contrast", "kernels")]
-_PENALTY = 0.3
+# Broad labels have no one contour. Without contrast, a false alarm looks like any faint sound.
+RECIPE = [Member("ridges+gesture+pitched_ridges+rhythm+length+colour+activity+contrast", "kernels")]
+_PENALTY = 0.05
+# Simulated sounds fill in what the recordings lack, but must not outvote them.
+_SOURCE_WEIGHTS = {"recorded": 1.0, "simulated": 0.5, "noise": 0.3}
+_LEAST_CONFIDENCE = 0.5
 # `unknown` covers noise and every unnamed kind, so it needs more than one label's weight.
 _UNKNOWN_EMPHASIS = 2.0
 
@@ -41,7 +45,7 @@ def gather(data: Path) -> dict[str, list[Example]]:
 
 
 def fit_builtin(sources: dict[str, list[Example]]) -> Fitted:
-    examples = [example for source in sources.values() for example in _weighted(source)]
+    examples = [example for name, source in sources.items() for example in _weighted(source, _SOURCE_WEIGHTS[name])]
     fitted = fit(examples, RECIPE, grouped_by="site or simulated clip", penalties=[_PENALTY])
     # One figure over real and simulated sounds together would flatter the model.
     validation = {key: fitted.description.validation[key] for key in ("split", "penalty")}
@@ -50,17 +54,17 @@ def fit_builtin(sources: dict[str, list[Example]]) -> Fitted:
         held_out = [pair for pair in fitted.held_out if pair[0].group in groups]
         validation[name] = tally(held_out, fitted.description.labels)
     validation |= validation.pop("recorded")
-    description = replace(fitted.description, validation=validation, credit=CREDIT)
+    description = replace(fitted.description, validation=validation, credit=CREDIT, bands_hz={},  # its labels each span most of the spectrum least_confidence=_LEAST_CONFIDENCE)
     return replace(fitted, description=description)
 
 
-def _weighted(source: Sequence[Example]) -> list[Example]:
-    """Within a label, each source counts the same however few its clips."""
+def _weighted(source: Sequence[Example], weight: float) -> list[Example]:
+    """Within a label, a source has this weight however few its clips."""
     clips = Counter(example.label for example in source)
     return [
         replace(
             example,
-            weight=1 / clips[example.label],
+            weight=weight / clips[example.label],
             learning=example.learning * (_UNKNOWN_EMPHASIS if example.label == UNKNOWN else 1),
         )
         for example in source

@@ -30,7 +30,8 @@ _FALSE_ALARMS_PER_RUN = 25
 
 def simulated_examples(views: Sequence[str], rng: np.random.Generator) -> Iterator[Example]:
     for kind in KINDS:
-        for index in range(_CLIPS_PER_KIND):
+        # Mooring noise shares its band with whales, so it needs more examples.
+        for index in range(_CLIPS_PER_KIND * (3 if KINDS[kind].label == "self_noise" else 1)):
             yield from _sound(kind, index, views, rng)
     for index in range(_SHIPS):
         yield from _ship(index, views, rng)

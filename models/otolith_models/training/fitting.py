@@ -11,8 +11,9 @@ from scipy.optimize import minimize_scalar
 from threadpoolctl import threadpool_limits  # type: ignore[import-untyped]
 
 from otolith_dsp.arrays import Floats
+from otolith_dsp.features.summaries import band_of_ridges
 from otolith_dsp.features.views import VIEWS
-from otolith_models.description import Description
+from otolith_models.description import UNKNOWN, Description
 from otolith_models.training.ensemble import Ensemble, calibrated
 from otolith_models.training.examples import Example
 from otolith_models.training.recipes import Recipe, views_of
@@ -24,6 +25,7 @@ _SHARPENING_RANGE = (0.25, 4.0)
 # An answer must be more likely right than wrong and, between two classes, better than a toss.
 _LEAST_CONFIDENCE = 0.5
 _LEAST_LEAD_OVER_CHANCE = 0.1
+_LEAST_ODDS_OVER_CHANCE = 1.2
 _UNFAMILIAR_SHARE = 0.08
 _FAMILIARITY_RANGE = (0.15, 0.48)
 
@@ -114,13 +116,32 @@ def fit(
         views={name: VIEWS[name].settings for name in views_of(recipe)},
         members=[list(member) for member in recipe],
         fusion=fusion,
-        least_confidence=0.0
-        if knows_novelty
-        else max(_LEAST_CONFIDENCE, 1 / len(labels) + _LEAST_LEAD_OVER_CHANCE),
+        least_confidence=_least_confidence(len(labels), knows_novelty),
+        bands_hz=_bands_hz(examples),
         least_familiarity=_least_familiarity(best.familiarities) if knows_novelty else 0.0,
         validation={"split": split, "penalty": best.penalty, **tally(held_out, labels)},
     )
     return Fitted(ensemble, description, held_out)
+
+
+def _least_confidence(label_count: int, knows_novelty: bool) -> float:
+    """Where familiarity does the doubting, only a near tie of many labels goes unnamed."""
+    if knows_novelty:
+        return min(_LEAST_ODDS_OVER_CHANCE / label_count, _LEAST_CONFIDENCE)
+    return max(_LEAST_CONFIDENCE, 1 / label_count + _LEAST_LEAD_OVER_CHANCE)
+
+
+def _bands_hz(examples: Sequence[Example]) -> dict[str, list[float]]:
+    """For each label, the band that holds most of what stands out in its sounds."""
+    ridges = defaultdict(list)
+    for example in examples:
+        if "ridges" in example.views:
+            ridges[example.label].append(example.judging @ example.views["ridges"] ** 2)
+    return {
+        label: band_of_ridges(np.sum(own, axis=0))
+        for label, own in ridges.items()
+        if label != UNKNOWN
+    }
 
 
 def _least_familiarity(held_out: Sequence[float]) -> float:

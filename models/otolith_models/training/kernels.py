@@ -20,8 +20,8 @@ from otolith_models.training.graph import Graph
 if TYPE_CHECKING:
     from otolith_models.training.classifiers import Problem
 
-_MOST_CENTRES = 900
-_DIRECTIONS = 48
+_MOST_CENTRES = 1_300
+_DIRECTIONS = 32
 # A direction in which a class varies by this share of all its variation is halved in power.
 _NUISANCE_SHARE = 0.03
 # Likeness at the mean distance between sounds is e to the minus this.
