@@ -47,7 +47,7 @@ def trained(tmp_path_factory):
     folder = tmp_path_factory.mktemp("annotated")
     annotate(record(folder / "a.wav", 0), [*CALLS_S[:6], 57])
     annotate(record(folder / "b.wav", 1), [*CALLS_S[1:], 70])
-    soundfile.write(folder / "dead.wav", np.zeros(RATE_HZ), RATE_HZ)
+    soundfile.write(folder / "dead.wav", np.zeros(9 * RATE_HZ), RATE_HZ)
     annotate(folder / "dead.wav", [0])
     return folder / "up.onnx", otolith.train(folder, folder / "up.onnx")
 
