@@ -45,7 +45,11 @@ def gather(data: Path) -> dict[str, list[Example]]:
 
 
 def fit_builtin(sources: dict[str, list[Example]]) -> Fitted:
-    examples = [example for name, source in sources.items() for example in _weighted(source, _SOURCE_WEIGHTS[name])]
+    examples = [
+        example
+        for name, source in sources.items()
+        for example in _weighted(source, _SOURCE_WEIGHTS[name])
+    ]
     fitted = fit(examples, RECIPE, grouped_by="site or simulated clip", penalties=[_PENALTY])
     # One figure over real and simulated sounds together would flatter the model.
     validation = {key: fitted.description.validation[key] for key in ("split", "penalty")}
@@ -54,7 +58,14 @@ def fit_builtin(sources: dict[str, list[Example]]) -> Fitted:
         held_out = [pair for pair in fitted.held_out if pair[0].group in groups]
         validation[name] = tally(held_out, fitted.description.labels)
     validation |= validation.pop("recorded")
-    description = replace(fitted.description, validation=validation, credit=CREDIT, bands_hz={},  # its labels each span most of the spectrum least_confidence=_LEAST_CONFIDENCE)
+    # Its labels each span most of the spectrum, so no band is too narrow for it.
+    description = replace(
+        fitted.description,
+        validation=validation,
+        credit=CREDIT,
+        bands_hz={},
+        least_confidence=_LEAST_CONFIDENCE,
+    )
     return replace(fitted, description=description)
 
 

@@ -13,7 +13,7 @@ from otolith_models.datasets import gathering
 from otolith_models.datasets.finding import read_data
 from otolith_models.datasets.labelled import DataSet
 from otolith_models.datasets.negatives import (
-    SCREENING_PENALTY,
+    RECORDINGS_PENALTY,
     find_lookalikes,
     with_fewer_false_alarms,
 )
@@ -78,7 +78,9 @@ def train(
         labelled, views_of(members), seed, report, augments=recipe == "default"
     )
 
-    def fit_to(examples: Sequence[Example], stage: str, **settings: Any) -> Fitted:
+    settings: dict[str, Any] = {"penalties": [RECORDINGS_PENALTY]} if gathered.places else {}
+
+    def fit_to(examples: Sequence[Example], stage: str) -> Fitted:
         if (count := len({example.label for example in examples})) < 2:
             raise labelled.failure(
                 "Training needs two or more class folders or labels with usable sound, or"
@@ -96,7 +98,7 @@ def train(
 
     places = gathered.places
     unannotated = [at for at, place in places.items() if place.origin is Origin.UNANNOTATED]
-    screen = partial(fit_to, stage="Choosing negatives", penalties=[SCREENING_PENALTY])
+    screen = partial(fit_to, stage="Choosing negatives")
     lookalikes = find_lookalikes(gathered.examples, unannotated, screen) if unannotated else {}
     examples = [example for at, example in enumerate(gathered.examples) if at not in lookalikes]
     fitted = fit_to(examples, "Training")
