@@ -14,8 +14,8 @@ if TYPE_CHECKING:
 
 # Unboxed calls pull down the scores of the boxed ones, so resemblance is judged against those.
 _SHARE_OF_USUAL_SCORE = 0.6
-# Strong, so that the screening model cannot learn the unboxed calls by heart.
-SCREENING_PENALTY = 1.0
+# Strong, so that unboxed calls and wrongly matched events are not learnt by heart.
+RECORDINGS_PENALTY = 1.0
 
 
 def find_lookalikes(
