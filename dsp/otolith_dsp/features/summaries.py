@@ -6,15 +6,13 @@ import numpy as np
 import scipy.fft
 
 from otolith_dsp.arrays import Floats
-from otolith_dsp.features.relief import TIERS, Tier
+from otolith_dsp.features.relief import Tier
 from otolith_dsp.features.shapes import BANDS_PER_OCTAVE, KINDS, OCTAVES, Shapes
 from otolith_dsp.sound import LOWEST_HZ, Sound, fast_size
 
 _RHYTHMS, _SLOWEST_RHYTHM_HZ = 24, 0.25  # in half octaves
 _LENGTHS = np.arange(-20, 12) / 2  # log2 seconds
 _COLOUR_DEPTH = 1e3
-# About what noise alone gives, so that it counts the same as a band that was not recorded.
-_NOISE_HEIGHT = 0.02
 _TINY = np.float32(1e-20)
 
 
@@ -81,18 +79,6 @@ def rhythm(tiers: list[Tier]) -> Floats:
         weight = tier.step_s / size * tier.spacing_hz / tier.hz[len(tier.hz) // 2]
         power += np.bincount(bins.astype(np.intp), np.abs(ripples) ** 2, _RHYTHMS) * weight
     return _unit(_pooled(power, 0.6, 1), 0.3)
-
-
-def activity(tiers: list[Tier]) -> Floats:
-    """For each tier, how much stands out at all, and how much of that is impulses or lines.
-
-    The other summaries are of unit length, so they cannot tell a bare background from a full one.
-    """
-    measures = np.zeros((len(TIERS), 3))
-    for tier in tiers:
-        over_time, over_channels = tier.heights.mean(axis=0), tier.heights.mean(axis=1)
-        measures[tier.number] = over_time.mean(), over_time.std(), over_channels.std()
-    return np.log1p(np.maximum(measures.ravel() / _NOISE_HEIGHT - 1, 0))
 
 
 def length(shapes: Shapes, sound: Sound) -> Floats:

@@ -177,7 +177,6 @@ VIEWS: dict[str, View] = {
         lambda a: summaries.pitched_ridges(a.shapes, a.pitch_track), _RELIEF, True
     ),
     "rhythm": View(lambda a: summaries.rhythm(a.tiers), _RELIEF, True),
-    "activity": View(lambda a: summaries.activity(a.tiers), _RELIEF, True),
     "length": View(lambda a: summaries.length(a.shapes, a.sound), _RELIEF, True),
     "colour": View(lambda a: summaries.colour(a.sound), {"revision": 1}),
     **_grid_views("", lambda analysis: analysis.own, _OWN),

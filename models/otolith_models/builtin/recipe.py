@@ -15,7 +15,7 @@ import numpy as np
 
 from otolith_dsp.errors import OtolithError
 from otolith_models.builtin.recorded import CREDIT, recorded_examples
-from otolith_models.builtin.simulated import noise_examples, simulated_examples
+from otolith_models.builtin.simulated import noise_examples, rumble_examples, simulated_examples
 from otolith_models.description import UNKNOWN
 from otolith_models.model import BUILTIN_PATH
 from otolith_models.training.examples import Example
@@ -25,10 +25,10 @@ from otolith_models.training.recipes import Member, views_of
 
 # Without contrast, a false alarm looks like any faint sound.
 # Broad labels have no one contour. Without contrast, a false alarm looks like any faint sound.
-RECIPE = [Member("ridges+gesture+pitched_ridges+rhythm+length+colour+activity+contrast", "kernels")]
+RECIPE = [Member("ridges+gesture+pitched_ridges+rhythm+length+colour+contrast", "kernels")]
 _PENALTY = 0.05
 # Simulated sounds fill in what the recordings lack, but must not outvote them.
-_SOURCE_WEIGHTS = {"recorded": 1.0, "simulated": 0.5, "noise": 0.3}
+_SOURCE_WEIGHTS = {"recorded": 1.0, "simulated": 0.4, "noise": 0.3, "rumbles": 0.4}
 _LEAST_CONFIDENCE = 0.5
 # `unknown` covers noise and every unnamed kind, so it needs more than one label's weight.
 _UNKNOWN_EMPHASIS = 2.0
@@ -36,11 +36,12 @@ _UNKNOWN_EMPHASIS = 2.0
 
 def gather(data: Path) -> dict[str, list[Example]]:
     views = views_of(RECIPE)
-    recorded_rng, simulated_rng, noise_rng = np.random.default_rng(0).spawn(3)
+    recorded_rng, simulated_rng, noise_rng, rumble_rng = np.random.default_rng(0).spawn(4)
     return {
         "recorded": list(recorded_examples(data, views, recorded_rng)),
         "simulated": list(simulated_examples(views, simulated_rng)),
         "noise": list(noise_examples(views, noise_rng)),
+        "rumbles": list(rumble_examples(views, rumble_rng)),
     }
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 import numpy as np
+import scipy.signal
 
 from otolith_dsp.detection.event import Event
 from otolith_dsp.simulation import KINDS, Sea, Truth, ambient_noise, clip
@@ -23,6 +24,8 @@ _TIGHT_CLIP_SHARE = 0.25
 _FAINT_SHARE = 0.4
 _EXTRA_NOISE_DB = (0.0, 10.0)
 _SHIPS = 20
+_RUMBLES = 700
+_RUMBLE_DB = (5.0, 25.0)
 _NOISE_RUNS_PER_RATE = 6
 _NOISE_RUN_FRAMES = 2_000_000
 _FALSE_ALARMS_PER_RUN = 25
@@ -53,6 +56,27 @@ def noise_examples(views: Sequence[str], rng: np.random.Generator) -> Iterator[E
             ):
                 frames = round(10 ** rng.uniform(-1, 1) * min(rate_hz, 48_000))
                 yield whole_example(label, group, views, [background[:frames]], rate_hz)
+
+
+def rumble_examples(views: Sequence[str], rng: np.random.Generator) -> Iterator[Example]:
+    """Bursts of flow and mooring noise in the band of the large whales, with no pitch to them."""
+    rate_hz = _RATES_HZ[0]
+    for index in range(_RUMBLES):
+        samples = ambient_noise(rng, 16 * rate_hz, rate_hz)
+        middle_hz, quality = np.exp(rng.uniform(np.log([12, 1.0]), np.log([50, 8.0])))
+        band = scipy.signal.tf2sos(*scipy.signal.iirpeak(middle_hz, quality, rate_hz))
+        band = np.tile(band, (rng.integers(1, 3), 1))
+        swell = np.hanning(round(np.exp(rng.uniform(np.log(0.3), np.log(4))) * rate_hz))
+        drive = np.zeros(len(samples))
+        drive[8 * rate_hz :][: len(swell)] = swell ** rng.uniform(0.5, 2) * rng.standard_normal(
+            len(swell)
+        )
+        burst = scipy.signal.sosfilt(band, drive)
+        gain = scipy.signal.sosfilt(band, samples).std() / burst[8 * rate_hz :][: len(swell)].std()
+        samples = samples + burst * gain * 10 ** (rng.uniform(*_RUMBLE_DB) / 20)
+        yield from event_example(
+            UNKNOWN, f"rumble {index}", views, list(find_events(samples, rate_hz))
+        )
 
 
 def _sound(

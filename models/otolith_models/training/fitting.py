@@ -26,8 +26,10 @@ _SHARPENING_RANGE = (0.25, 4.0)
 _LEAST_CONFIDENCE = 0.5
 _LEAST_LEAD_OVER_CHANCE = 0.1
 _LEAST_ODDS_OVER_CHANCE = 1.2
-_UNFAMILIAR_SHARE = 0.08
-_FAMILIARITY_RANGE = (0.15, 0.48)
+_UNFAMILIAR_SHARE = 0.11
+_LEAST_FAMILIARITY = 0.08
+# A sound that is merely between two labels is about half as familiar as this.
+_TYPICAL_FAMILIARITY = 0.6
 
 
 @dataclass(frozen=True)
@@ -118,7 +120,9 @@ def fit(
         fusion=fusion,
         least_confidence=_least_confidence(len(labels), knows_novelty),
         bands_hz=_bands_hz(examples),
-        least_familiarity=_least_familiarity(best.familiarities) if knows_novelty else 0.0,
+        least_familiarity=_least_familiarity(best.familiarities, len(labels))
+        if knows_novelty
+        else 0.0,
         validation={"split": split, "penalty": best.penalty, **tally(held_out, labels)},
     )
     return Fitted(ensemble, description, held_out)
@@ -144,11 +148,12 @@ def _bands_hz(examples: Sequence[Example]) -> dict[str, list[float]]:
     }
 
 
-def _least_familiarity(held_out: Sequence[float]) -> float:
-    """Low enough to keep nearly all held-out sounds, and never as high as a tie of two labels."""
+def _least_familiarity(held_out: Sequence[float], label_count: int) -> float:
+    """Low enough to keep nine in ten held-out sounds and, of two labels, the close calls."""
     if not held_out:
-        return _FAMILIARITY_RANGE[0]
-    return float(np.clip(np.quantile(held_out, _UNFAMILIAR_SHARE), *_FAMILIARITY_RANGE))
+        return _LEAST_FAMILIARITY
+    most = _TYPICAL_FAMILIARITY * (1 - 1 / label_count)
+    return float(np.clip(np.quantile(held_out, _UNFAMILIAR_SHARE), _LEAST_FAMILIARITY, most))
 
 
 def deal_folds(examples: Sequence[Example], seed: int) -> list[set[str]]:

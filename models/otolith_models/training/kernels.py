@@ -92,7 +92,8 @@ class Kernels:
 
     def familiarity(self, features: Floats) -> Floats:
         """Near 1 for a typical sound of some class, and near 0 for one like none."""
-        return np.asarray((self.likeness(features) @ self.output_weights).max(axis=1))
+        likeness = self.likeness(features)
+        return np.asarray((likeness @ self.output_weights).max(axis=1) * likeness.max(axis=1))
 
     def export(self, graph: Graph, features: str) -> str:
         def wide(value: str | Floats) -> str:
@@ -133,7 +134,12 @@ class Kernels:
         likeness = graph.add("ReduceSum", graph.add("Exp", exponents), [0], keepdims=0)
         outputs = graph.add("MatMul", likeness, graph.double(self.output_weights))
         outputs = graph.add("Cast", outputs, to=TensorProto.FLOAT)
-        graph.familiarity = graph.add("ReduceMax", outputs, [1], keepdims=0)
+        nearest = graph.add(
+            "Cast", graph.add("ReduceMax", likeness, [1], keepdims=0), to=TensorProto.FLOAT
+        )
+        graph.familiarity = graph.add(
+            "Mul", graph.add("ReduceMax", outputs, [1], keepdims=0), nearest
+        )
         return graph.add("Softmax", graph.add("Mul", outputs, _OUTPUT_GAIN))
 
 
