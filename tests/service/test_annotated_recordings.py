@@ -90,6 +90,13 @@ def test_a_lone_recording_with_nothing_but_calls_trains_and_says_how_it_was_spli
     assert "split by stretch of the one source file" in output and "missed 0 of 8" in output
 
 
+def test_two_boxes_are_enough_to_name_the_six_calls_that_have_none(tmp_path):
+    annotate(recording := record(tmp_path / "a.wav", 4), CALLS_S[:2])
+    otolith.train(tmp_path, tmp_path / "up.onnx")
+    found = otolith.detect(recording, model=tmp_path / "up.onnx")
+    assert [round(each.start_s) for each in found if each.label == LABEL] == CALLS_S
+
+
 def test_a_sound_as_common_beside_the_boxes_as_in_them_is_not_taken_for_the_call(tmp_path):
     file = record(tmp_path / "a.wav", 0, hums_s=range(1, 58, 3), hum_hz=30)
     calls = [Annotation(Box(start_s, start_s + 1), "up") for start_s in CALLS_S]
@@ -119,6 +126,11 @@ def test_evaluation_counts_misses_and_false_alarms(cli, trained, unheard):
     assert (events["detected"], events["false_alarms_per_hour"]) == (7, pytest.approx(60))
     table = cli("evaluate", unheard, "--model", trained[0], "--format", "table")[1]
     assert re.search(r"鯨 +8 +8 +7 +87.5% +87.5%", table)
+
+
+def test_a_band_that_cannot_hold_the_models_calls_is_refused(trained, unheard):
+    with pytest.raises(otolith.OtolithError, match="cannot hear"):
+        otolith.evaluate(unheard, trained[0], band_hz=(700, 900))
 
 
 def test_the_report_is_one_page_that_keeps_labels_as_text(cli, trained, unheard, tmp_path):

@@ -25,8 +25,21 @@ def find_lookalikes(
 ) -> dict[int, tuple[str, float]]:
     """The unannotated examples that resemble a label, by index, with that label and its score.
 
-    Each is scored by a model that was taught all the other unannotated ones as `unknown`.
+    Each is scored by a model that was taught the other unannotated ones as `unknown`. Where most
+    calls have no box they hide each other, so those found are then taught as calls.
     """
+    found = _screen(examples, unannotated, fit)
+    if len(found) < sum(example.label != UNKNOWN for example in examples):
+        return found
+    taught = [replace(e, label=found[at][0]) if at in found else e for at, e in enumerate(examples)]
+    return found | _screen(taught, unannotated, fit)
+
+
+def _screen(
+    examples: Sequence["Example"],
+    unannotated: Collection[int],
+    fit: Callable[[Sequence["Example"]], "Fitted"],
+) -> dict[int, tuple[str, float]]:
     # Each is its own group: a call is best recognised by the boxed ones of its own recording.
     fitted = fit([replace(example, group=str(at)) for at, example in enumerate(examples)])
     labels = fitted.description.labels
@@ -35,7 +48,7 @@ def find_lookalikes(
     least = {}
     for column in named:
         own = [row[column] for at, row in scores.items() if examples[at].label == labels[column]]
-        least[column] = max(_SHARE_OF_USUAL_SCORE * np.median(own or [1.0]), 0.5 / len(labels))
+        least[column] = max(_SHARE_OF_USUAL_SCORE * np.median(own or [0.0]), 0.5 / len(labels))
     lookalikes = {}
     for at in sorted(scores.keys() & set(unannotated)):
         best = max(named, key=scores[at].__getitem__)

@@ -22,8 +22,8 @@ from otolith_models.description import UNKNOWN
 _CUT_RANGE_S = (0.1, 30.0)
 # For a recording that has no boxes to take a length from.
 _USUAL_CUT_S = 1.0
-# Enough to teach that plain noise is no call, even where every event is one.
-_BACKGROUND_CUTS = 8
+# Tried; those with no event in them are enough to teach that plain noise is no call.
+_BACKGROUND_CUTS = 16
 
 
 class Origin(Enum):
@@ -64,7 +64,9 @@ def survey(
     index = BoxIndex([annotation.box for annotation in recording.annotations])
     near: list[tuple[Box, Event]] = []
     drawn: list[tuple[float, Box, Sound]] = []
+    heard: list[Box] = []
     for box, event in result.listening.events(on_block):
+        heard.append(box)
         if index.overlapping(box):
             near.append((box, event))
         else:
@@ -89,7 +91,7 @@ def survey(
     for at_s in np.sort(rng.uniform(0, result.listening.length_s, count)).tolist():
         box = Box(at_s, at_s, channel=recording.channels[0])
         result.finds.append(Find(Origin.BACKGROUND, _negative(box, recording)))
-    _add_cuts(result, index, rng)
+    _add_cuts(result, index, BoxIndex(heard), rng)
     return result
 
 
@@ -109,7 +111,7 @@ def _negative(box: Box, recording: Recording) -> Annotation:
     return Annotation(box, UNKNOWN, nearest.group if nearest else recording.group)
 
 
-def _add_cuts(result: Survey, index: BoxIndex, rng: np.random.Generator) -> None:
+def _add_cuts(result: Survey, index: BoxIndex, heard: BoxIndex, rng: np.random.Generator) -> None:
     """Negatives are cut as long as the annotations, so that a cut's length is no evidence."""
     listening = result.listening
     lengths_s = [each.box.duration_s for each in listening.annotations] or [_USUAL_CUT_S]
@@ -121,12 +123,12 @@ def _add_cuts(result: Survey, index: BoxIndex, rng: np.random.Generator) -> None
         )
         middle_s = (box.start_s + min(box.end_s, listening.length_s)) / 2
         span = Box(max(0.0, middle_s - half_s), middle_s + half_s, channel=box.channel)
+        if find.origin is Origin.BACKGROUND and heard.overlapping(span):
+            continue  # it may hold a call that nobody boxed
         if is_annotated or not index.overlapping(span):
             wanted.append((find, span))
     for at, samples in listening.cuts([span for _, span in wanted]):
-        find, span = wanted[at]
-        if find.origin is Origin.BACKGROUND:
-            find.annotation = find.annotation._replace(box=span)
+        find, _ = wanted[at]
         if find.annotation.box.low_hz < listening.rate_hz / 2:
             find.cut = _sound(samples, listening.rate_hz)
     for find in result.finds:

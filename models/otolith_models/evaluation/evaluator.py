@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from otolith_dsp.errors import OtolithError
-from otolith_dsp.sources.files import read_audio
+from otolith_dsp.sources.files import AudioFile, read_audio
 from otolith_models.datasets.finding import read_data
 from otolith_models.datasets.labelled import Annotation, Box, DataSet, LabelledClip, Recording
 from otolith_models.datasets.listening import Listening
@@ -50,6 +50,9 @@ def evaluate(
         return judged.classify_clip(*read_audio(clip.file))
 
     def hear(recording: Recording) -> _Heard:
+        with AudioFile(recording.file) as audio:
+            low_hz, high_hz = band_hz or (0, audio.rate_hz)
+            judged.check_band(low_hz, min(high_hz, audio.rate_hz / 2))
         heard = _Heard(Listening(recording), [], [])
         for box, event in heard.listening.events(
             stop.check, band_hz=band_hz, false_alarms_per_hour=false_alarms_per_hour
