@@ -21,7 +21,7 @@ def fast_size(at_least: float) -> int:
 
 def faded(samples: Floats) -> Floats:
     """Without its mean, and with soft ends so that where it was cut does not click."""
-    soft = (samples - samples.mean()).astype(np.float32)
+    soft: Floats = (samples - samples.mean()).astype(np.float32)
     count = int(_FADED_SHARE * len(soft))
     ramp = np.sin(np.linspace(0, np.pi / 2, count + 2, dtype=np.float32)[1:-1]) ** 2
     soft[:count] *= ramp

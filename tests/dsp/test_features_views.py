@@ -5,7 +5,6 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from otolith_dsp.features.texture import texture
 from otolith_dsp.features.views import VIEWS, compute_views
 from otolith_dsp.sound import Sound
 
@@ -46,9 +45,7 @@ def test_the_sample_rate_changes_a_view_far_less_than_reversing_the_sound_does(s
 
     plain, backwards = views(call(8000, seed), 8000), views(call(8000, seed)[::-1], 8000)
     for name, view in views(call(rate_hz, seed), rate_hz).items():
-        if name == "texture":
-            assert distance(plain[name], view) < 0.1
-        elif name in ("box", "contrast", "duration"):
+        if name in ("box", "contrast", "duration"):
             np.testing.assert_allclose(view, plain[name], atol=0.05, err_msg=name)
         else:
             assert distance(plain[name], view) < 0.25 * distance(plain[name], backwards[name]), name
@@ -120,12 +117,3 @@ def test_contrast_is_the_power_and_energy_over_the_noise_inside_the_box(snr_db):
     _, snr, energy = np.expm1(compute_views(sound, ["contrast"])["contrast"])
     assert snr == pytest.approx(10 ** (snr_db / 10), rel=0.2)
     assert energy == pytest.approx(min(500 * snr, 1e4), rel=1e-3)
-
-
-@pytest.mark.parametrize("count", [5, 12, 40])
-def test_texture_counts_the_pulses_of_a_train_and_the_harmonics_of_a_call(count):
-    comb = np.sin(np.pi * count * np.arange(4000) / 4000) ** 4
-    in_time, in_frequency = np.exp(texture(comb, np.ones(300))[:, 8:10])
-    assert in_time[0] == pytest.approx(count, rel=0.05)
-    assert in_time[1] > 50 * in_frequency[1]
-    assert np.exp(texture(np.ones(300), comb)[1, 8]) == pytest.approx(count, rel=0.05)

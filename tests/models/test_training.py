@@ -209,7 +209,7 @@ def test_a_failed_training_leaves_the_old_model_alone(clips, tmp_path):
     output.write_bytes(b"old")
     with pytest.raises(OtolithError, match="two or more class folders"):
         train(clips / "up", output)
-    with pytest.raises(OtolithError, match="choose from default, .*paper"):
+    with pytest.raises(OtolithError, match=r"choose from default, .*paper"):
         train(clips, output, recipe="best")
     assert list(tmp_path.iterdir()) == [output]
     assert output.read_bytes() == b"old"

@@ -15,7 +15,7 @@ from otolith_dsp.detection.state import GRAIN, TILE
 from otolith_dsp.detection.whitening import frame_window
 
 # Frames, slopes in bins a frame (each is also used downwards), and widths in bins. Summing cells
-# costs little sensitivity, so a coarse set of shapes is within about 1 dB of a complete one.
+# costs little sensitivity, so a coarse set of shapes will do.
 _SHAPES = (
     (1, (0,), (1, 8, 32)),
     (2, (0,), (4,)),

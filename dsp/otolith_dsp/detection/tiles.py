@@ -40,6 +40,7 @@ from otolith_dsp.detection.state import (
 _GAP_BINS = 2
 # A sound's energy is this share of the sum of its cells, which overlap.
 _CELL_WORTH = 0.5
+# A track's flanks lie this many bins either side, clear of its own main lobe.
 _FLANK_BINS = (2, 10)
 
 # Beside a patch with a cell this loud, faint hits and long tiles would only blur its edges.
@@ -77,6 +78,7 @@ def _add_patch(
 ) -> int:
     """Merge the hit with the patches that were lately seen around its cells, and return its row."""
     hit, row = parts[HIT], 0
+    is_vague = not is_strong or tile.frames > _LONGEST_BESIDE_LOUD
     for age in range(*ages):
         low, high = bins[0] + tile.shifts[age], bins[1] + tile.shifts[age]
         for index in range(max(0, low - _GAP_BINS - 1), high + _GAP_BINS + 1):
@@ -90,9 +92,7 @@ def _add_patch(
             if _is_new_blow(parts[neighbour], hit, stream.rate_hz):
                 disown(level, neighbour, NO_PART)
                 continue
-            if (not is_strong or tile.frames > _LONGEST_BESIDE_LOUD) and parts[
-                neighbour
-            ].peak > _NEEDS_NO_SUPPORT:
+            if is_vague and parts[neighbour].peak > _NEEDS_NO_SUPPORT:
                 return row
             if not row:
                 row = neighbour

@@ -97,7 +97,7 @@ def _trace_ridges(
 
 def _tents(positions: Floats, count: int) -> Floats:
     """Shares each position between the two nearest of `count` bins. Shape (count, positions)."""
-    return np.maximum(0, 1 - np.abs(np.arange(count)[:, None] - positions)).astype(np.float32)
+    return np.asarray(np.maximum(0, 1 - np.abs(np.arange(count)[:, None] - positions)), np.float32)
 
 
 @cache

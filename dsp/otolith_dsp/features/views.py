@@ -16,7 +16,6 @@ from otolith_dsp.features import (
     shapes,
     slices,
     summaries,
-    texture,
 )
 from otolith_dsp.sound import Sound
 
@@ -128,10 +127,6 @@ def _contrast(analysis: Analysis) -> Floats:
     return np.array([1.0, math.log1p(min(snr, _CLEAR_SNR)), math.log1p(min(energy, _CLEAR_ENERGY))])
 
 
-def _texture(analysis: Analysis) -> Floats:
-    return texture.texture(np.square(analysis.own.placed.samples), analysis.band_power)
-
-
 def _image_view(kind: str) -> View:
     return View(lambda analysis: analysis.picture.images(kind), _OWN | images.SETTINGS)
 
@@ -185,7 +180,6 @@ VIEWS: dict[str, View] = {
     "duration": View(_duration, {"revision": 1}),
     "box": View(_box, {"revision": 1}),
     "contrast": View(_contrast, _OWN),
-    "texture": View(_texture, _OWN | {"points": texture.POINTS}),
 }
 
 

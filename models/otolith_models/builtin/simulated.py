@@ -65,7 +65,7 @@ def rumble_examples(views: Sequence[str], rng: np.random.Generator) -> Iterator[
         samples = ambient_noise(rng, 16 * rate_hz, rate_hz)
         middle_hz, quality = np.exp(rng.uniform(np.log([12, 1.0]), np.log([50, 8.0])))
         band = scipy.signal.tf2sos(*scipy.signal.iirpeak(middle_hz, quality, rate_hz))
-        band = np.tile(band, (rng.integers(1, 3), 1))
+        band = np.tile(band, (int(rng.integers(1, 3)), 1))
         swell = np.hanning(round(np.exp(rng.uniform(np.log(0.3), np.log(4))) * rate_hz))
         drive = np.zeros(len(samples))
         drive[8 * rate_hz :][: len(swell)] = swell ** rng.uniform(0.5, 2) * rng.standard_normal(
