@@ -12,11 +12,10 @@ from pathlib import Path
 from typing import Any, NamedTuple, TextIO
 
 from otolith_dsp.errors import OtolithError
+from otolith_models.datasets.cells import as_text
 
 Row = Mapping[str, Any]
 RowWriter = Callable[[Row], object]
-
-_FORMULA_STARTS = ("=", "+", "-", "@")
 
 
 class Format(StrEnum):
@@ -117,9 +116,7 @@ def _csv_writer(out: TextIO, fields: Sequence[str]) -> RowWriter:
 def _csv_cell(value: object) -> object:
     if isinstance(value, dict | bool):
         return json.dumps(value)
-    if isinstance(value, str) and value.lstrip().startswith(_FORMULA_STARTS):
-        return f"'{value}"
-    return value
+    return as_text(value) if isinstance(value, str) else value
 
 
 def _table_writer(out: TextIO, columns: Sequence[Column]) -> RowWriter:
