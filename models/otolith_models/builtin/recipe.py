@@ -29,7 +29,9 @@ RECIPE = [Member("ridges+gesture+pitched_ridges+rhythm+length+colour+contrast", 
 _PENALTY = 0.05
 # Simulated sounds fill in what the recordings lack, but must not outvote them.
 _SOURCE_WEIGHTS = {"recorded": 1.0, "simulated": 0.4, "noise": 0.3, "rumbles": 0.4}
+# It meets every sound in the sea, so it doubts more than a model of a few chosen sounds.
 _LEAST_CONFIDENCE = 0.5
+_UNFAMILIAR_SHARE = 0.11
 # `unknown` covers noise and every unnamed kind, so it needs more than one label's weight.
 _UNKNOWN_EMPHASIS = 2.0
 
@@ -51,7 +53,13 @@ def fit_builtin(sources: dict[str, list[Example]]) -> Fitted:
         for name, source in sources.items()
         for example in _weighted(source, _SOURCE_WEIGHTS[name])
     ]
-    fitted = fit(examples, RECIPE, grouped_by="site or simulated clip", penalties=[_PENALTY])
+    fitted = fit(
+        examples,
+        RECIPE,
+        grouped_by="site or simulated clip",
+        penalties=[_PENALTY],
+        unfamiliar_share=_UNFAMILIAR_SHARE,
+    )
     # One figure over real and simulated sounds together would flatter the model.
     validation = {key: fitted.description.validation[key] for key in ("split", "penalty")}
     for name, source in sources.items():

@@ -26,7 +26,8 @@ _SHARPENING_RANGE = (0.25, 4.0)
 _LEAST_CONFIDENCE = 0.5
 _LEAST_LEAD_OVER_CHANCE = 0.1
 _LEAST_ODDS_OVER_CHANCE = 1.2
-_UNFAMILIAR_SHARE = 0.11
+# Of held-out sounds. With a margin, so that nine in ten new ones are still named.
+_UNFAMILIAR_SHARE = 0.06
 _LEAST_FAMILIARITY = 0.08
 # A sound that is merely between two labels is about half as familiar as this.
 _TYPICAL_FAMILIARITY = 0.6
@@ -60,6 +61,7 @@ def fit(
     fusion: str = "entropy",
     seed: int = 0,
     penalties: Sequence[float] = _PENALTIES,
+    unfamiliar_share: float = _UNFAMILIAR_SHARE,
     on_step: Callable[[int, int], None] = lambda done, total: None,
 ) -> Fitted:
     """Cross-validates by group, calibrates on the held-out scores, then fits on everything."""
@@ -120,7 +122,7 @@ def fit(
         fusion=fusion,
         least_confidence=_least_confidence(len(labels), knows_novelty),
         bands_hz=_bands_hz(examples),
-        least_familiarity=_least_familiarity(best.familiarities, len(labels))
+        least_familiarity=_least_familiarity(best.familiarities, unfamiliar_share, len(labels))
         if knows_novelty
         else 0.0,
         validation={"split": split, "penalty": best.penalty, **tally(held_out, labels)},
@@ -148,12 +150,12 @@ def _bands_hz(examples: Sequence[Example]) -> dict[str, list[float]]:
     }
 
 
-def _least_familiarity(held_out: Sequence[float], label_count: int) -> float:
-    """Low enough to keep nine in ten held-out sounds and, of two labels, the close calls."""
+def _least_familiarity(held_out: Sequence[float], share: float, label_count: int) -> float:
+    """Low enough to keep all but a share of held-out sounds and, of two labels, the close calls."""
     if not held_out:
         return _LEAST_FAMILIARITY
     most = _TYPICAL_FAMILIARITY * (1 - 1 / label_count)
-    return float(np.clip(np.quantile(held_out, _UNFAMILIAR_SHARE), _LEAST_FAMILIARITY, most))
+    return float(np.clip(np.quantile(held_out, share), _LEAST_FAMILIARITY, most))
 
 
 def deal_folds(examples: Sequence[Example], seed: int) -> list[set[str]]:
