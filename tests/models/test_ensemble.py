@@ -12,7 +12,7 @@ from otolith_models.training.ensemble import Ensemble
 from otolith_models.training.examples import Example
 from otolith_models.training.fitting import deal_folds, fit
 from otolith_models.training.fusion import FUSIONS
-from otolith_models.training.recipes import three_classifiers_on
+from otolith_models.training.recipes import Member, three_classifiers_on
 
 
 def waveforms(rng, count):
@@ -65,6 +65,29 @@ def test_the_graph_gives_the_training_sides_scores(fusion, count):
     onnx.checker.check_model(content, full_check=True)
     session = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"])
     np.testing.assert_allclose(session.run(None, views)[0], ensemble.scores(views), 0, 1e-5)
+
+
+@pytest.mark.parametrize("count", [6, 1_500])
+def test_the_graph_of_the_kernels_gives_the_training_sides_scores_and_familiarity(count):
+    features, classes = waveforms(np.random.default_rng(count), count + 200)
+    classes[:3] = range(3)
+    features[-50:] *= 30
+    views = {"row": features, "squares": np.hstack([features**2, np.abs(features)])}
+    ensemble = Ensemble.fit(
+        [Member("row+squares", "kernels")],
+        {name: view[:count] for name, view in views.items()},
+        classes[:count],
+        np.ones(count),
+        class_count=3,
+        penalty=0.03,
+        fusion="entropy",
+        seed=0,
+    )
+    session = onnxruntime.InferenceSession(ensemble.to_onnx({}), providers=["CPUExecutionProvider"])
+    scores, familiarity = session.run(None, views)
+    np.testing.assert_allclose(scores, ensemble.scores(views), 0, 1e-5)
+    np.testing.assert_allclose(familiarity, ensemble.familiarity(views), 0, 1e-4)
+    assert familiarity[-50:].max() < 0.01 < np.median(familiarity[:-50])
 
 
 def test_entropy_fusion_lets_one_sure_voter_outweigh_two_unsure_ones():
