@@ -11,11 +11,11 @@ import soxr
 from otolith_dsp.arrays import Floats
 from otolith_dsp.detection.detector import Detector
 from otolith_dsp.detection.event import Event
+from otolith_dsp.detection.plan import LOWEST_RATE_HZ
 from otolith_dsp.errors import OtolithError
 from otolith_dsp.features.views import VIEWS
 from otolith_dsp.sound import Sound
 
-_DETECTOR_LOWEST_RATE_HZ = 1000
 # Bounds the work on a clip of any length, and keeps its faint extras from outvoting the subject.
 _MOST_SOUNDS = 6
 _LONGEST_PIECE_S = 20.0
@@ -96,9 +96,9 @@ def cut_clip(samples: Floats, rate_hz: float) -> Clip:
     channels = [channel for channel in map(_levelled, columns) if channel is not None]
     if not channels:
         raise OtolithError("The clip is empty or digitally silent.")
-    if rate_hz < _DETECTOR_LOWEST_RATE_HZ:
-        channels = [soxr.resample(c, rate_hz, _DETECTOR_LOWEST_RATE_HZ) for c in channels]
-        rate_hz = _DETECTOR_LOWEST_RATE_HZ
+    if rate_hz < LOWEST_RATE_HZ:
+        channels = [soxr.resample(c, rate_hz, LOWEST_RATE_HZ) for c in channels]
+        rate_hz = LOWEST_RATE_HZ
 
     length_s = len(channels[0]) / rate_hz
     events: list[tuple[Sound, float]] = []

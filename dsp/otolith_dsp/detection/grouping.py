@@ -46,10 +46,9 @@ _PROMPT_HZ = 700.0
 # A part this long is compared with others although it goes on, and then its event is announced.
 _FORMED_S = 1.5
 _ANNOUNCE_S = 2.5
-# Clicks this far apart are a train, like a sperm whale's. Lower impulses must be closer, so
-# that a fish's knocks join but pile strikes and airgun shots do not.
+# Clicks this far apart are a train, like a sperm whale's. Lower impulses must be closer than
+# blows ever are, so that a fish's knocks join but pile strikes and airgun shots do not.
 _CLICK_GAP_S = 1.3
-_KNOCK_GAP_S = 0.45
 # Neighbours in a train differ in energy by less than this.
 _CLICK_RATIO = 300.0
 # A faint scrap may join a loud sound, but may not tie two loud sounds together.
@@ -109,7 +108,7 @@ def _train_gap_s(stream: Record, parts: Records, event: int) -> float:
             if is_impulsive(part) or part.in_train:
                 impulses += part.energy
                 clicks += part.energy * (part.centre_hz > LOWEST_CLICK_HZ)
-    return _CLICK_GAP_S if 2 * clicks > total else _KNOCK_GAP_S if 2 * impulses > total else -1.0
+    return _CLICK_GAP_S if 2 * clicks > total else BLOW_GAP_S if 2 * impulses > total else -1.0
 
 
 @helper

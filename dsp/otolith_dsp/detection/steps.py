@@ -104,9 +104,8 @@ def _run_frames(
     count: int,
 ) -> None:
     if level.next_frame == 0 and not stream.learning:
-        before = level.next_frame - 1
-        _renew_total(stream, level, trackers[TOTAL], pulse_tiles, before)
-        _renew_floor(stream, level, trackers, tiles, before)
+        _renew_total(stream, level, trackers[TOTAL], pulse_tiles, -1)
+        _renew_floor(stream, level, trackers, tiles, -1)
     whitening.analyse(stream, level, ring, count)
     first, level.next_frame = level.next_frame, level.next_frame + count
     if stream.learning:

@@ -33,7 +33,7 @@ CLEARANCE = 2.5
 # A channel's window spans this many spacings, and its time step is the inverse of that width.
 _WINDOW_SPACINGS = 3
 # A clip's background is this quantile over time, which for Gaussian noise is 0.36 of its mean...
-_QUIET_QUANTILE, _QUIET_SHARE = 0.3, 0.357
+QUIET_QUANTILE, QUIET_SHARE = 0.3, 0.357
 # ...and then the median of this many channels, so that a steady tone is not taken for it.
 _BACKGROUND_CHANNELS = 13
 _MOST_BACKGROUND_STEPS = 128
@@ -101,8 +101,8 @@ def _divide_by_background(tiers: list[Tier]) -> None:
     quiet = []
     for tier in tiers:
         some = tier.heights[:, :: -(-tier.heights.shape[1] // _MOST_BACKGROUND_STEPS)]
-        rank = int(_QUIET_QUANTILE * some.shape[1])
-        quiet.append(np.partition(some, rank)[:, rank] / _QUIET_SHARE)
+        rank = int(QUIET_QUANTILE * some.shape[1])
+        quiet.append(np.partition(some, rank)[:, rank] / QUIET_SHARE)
     padded = np.pad(np.concatenate(quiet), _BACKGROUND_CHANNELS // 2, "edge")
     background = np.median(sliding_window_view(padded, _BACKGROUND_CHANNELS), axis=1)
     background += _EMPTY_BAND * max(float(tier.heights.max()) for tier in tiers) + 1e-30

@@ -6,6 +6,7 @@ import scipy.ndimage
 import scipy.signal
 
 from otolith_dsp.arrays import Floats
+from otolith_dsp.features.relief import QUIET_QUANTILE, QUIET_SHARE
 from otolith_dsp.simulation import ambient_noise, multipath
 from otolith_dsp.sound import faded
 
@@ -72,7 +73,8 @@ def in_a_stream(samples: Floats, rate_hz: float, rng: np.random.Generator) -> tu
     size = scipy.fft.next_fast_len(len(samples) + 2 * lead, real=True)
     window = min(len(samples), 2 ** round(np.log2(rate_hz * _BACKGROUND_WINDOW_S)))
     power = scipy.signal.spectrogram(samples, rate_hz, "hann", window, noverlap=window // 2)[2]
-    quiet = scipy.ndimage.median_filter(np.quantile(power, 0.3, axis=1) / 0.357, 9, mode="nearest")
+    quiet = np.quantile(power, QUIET_QUANTILE, axis=1) / QUIET_SHARE
+    quiet = scipy.ndimage.median_filter(quiet, 9, mode="nearest")
     sea = ambient_noise(rng, size, round(rate_hz))
     sea_power = scipy.signal.welch(sea[: 32 * window], rate_hz, "hann", window)[1]
     loudest = np.max(power.mean(axis=1)[1:] / sea_power[1:])
