@@ -11,7 +11,7 @@ from fastapi.security import HTTPBearer
 from otolith.server.guard import Guard
 from otolith.server.messages import message_schemas
 from otolith.server.replies import Json, Problem, answer_errors, problems
-from otolith.server.routes import about, detections, health, metrics, page, periods, stream
+from otolith.server.routes import about, alarms, counts, detections, health, live, metrics, models, page, periods, pictures, stream, tables
 from otolith.server.served import Served
 from otolith.server.subscribers import Subscribers
 
@@ -55,9 +55,10 @@ def create_app(served: Served, subscribers: Subscribers) -> FastAPI:
     # The guard checks the token; this only declares it.
     token = HTTPBearer(scheme_name="token", description="Or ?token=TOKEN", auto_error=False)
     closed = APIRouter(dependencies=[Depends(token)], responses=problems(401))
-    for module in (detections, periods, about):
+    for module in (detections, pictures, counts, tables, periods, alarms, models, about):
         closed.include_router(module.routes(served), prefix="/v1", responses=problems(422))
     closed.include_router(metrics.routes(served, subscribers))
-    for router in (stream.routes(served, subscribers), closed, health.routes(served), page.router):
+    sockets = stream.routes(served, subscribers), live.routes(served)
+    for router in (*sockets, closed, health.routes(served), page.router):
         app.include_router(router)
     return app

@@ -14,6 +14,7 @@ from otolith.station import replays
 from otolith.station.clipping import Clipper, Ring
 from otolith.station.effort import EffortLog
 from otolith.station.entries import Entry, Note, Notice, ReplayedFile
+from otolith.station.monitor import Monitor
 from otolith.station.recorder import Recorder
 from otolith.station.scribe import Scribe
 from otolith.store import StorageError, Store
@@ -50,6 +51,7 @@ class Listener:
         self.detections: Counter[str] = Counter()
         self.gaps: Counter[str] = Counter()
         self.ended = Event()
+        self.monitor = Monitor()
         self.recorder = Recorder(stream, store, self.report_gap)
         self._source, self._settings, self._store, self._scribe = source, settings, store, scribe
         self._collapse = CollapseWatch(settings.channels)
@@ -177,6 +179,7 @@ class Listener:
                     continue
                 versions, start_s = pipeline.feed_versions(item), ring.end_s
                 ring.add(item)
+                self.monitor.feed(take, item, start_s)
                 self._hand_over(clipper, versions)
                 if take.is_live and self._store.records_audio:
                     self.recorder.add(take, item, start_s, self._may_wait)
