@@ -11,7 +11,21 @@ from fastapi.security import HTTPBearer
 from otolith.server.guard import Guard
 from otolith.server.messages import message_schemas
 from otolith.server.replies import Json, Problem, answer_errors, problems
-from otolith.server.routes import about, alarms, counts, detections, health, live, metrics, models, page, periods, pictures, stream, tables
+from otolith.server.routes import (
+    about,
+    alarms,
+    counts,
+    detections,
+    health,
+    live,
+    metrics,
+    models,
+    page,
+    periods,
+    pictures,
+    stream,
+    tables,
+)
 from otolith.server.served import Served
 from otolith.server.subscribers import Subscribers
 
@@ -59,6 +73,6 @@ def create_app(served: Served, subscribers: Subscribers) -> FastAPI:
         closed.include_router(module.routes(served), prefix="/v1", responses=problems(422))
     closed.include_router(metrics.routes(served, subscribers))
     sockets = stream.routes(served, subscribers), live.routes(served)
-    for router in (*sockets, closed, health.routes(served), page.router):
+    for router in (*sockets, closed, health.routes(served), page.routes()):
         app.include_router(router)
     return app

@@ -14,9 +14,11 @@ from otolith.server.limits import MOST_BODY_BYTES, MOST_JSON_DEPTH, MOST_QUERY_B
 
 # Every other path needs the token, so a new route is closed until it is named here.
 _OPEN_PATHS = frozenset({"/", "/healthz", "/openapi.json"})
+_CONSOLE_FILES = "/console/"
 # Other sites may not frame, embed or sniff an answer, nor learn a token from a Referer.
+_POLICY = b"default-src 'self'; media-src 'self' blob:; base-uri 'none'; frame-ancestors 'none'"
 _SAFETY_HEADERS = [
-    (b"content-security-policy", b"default-src 'self'; frame-ancestors 'none'"),
+    (b"content-security-policy", _POLICY),
     (b"cross-origin-resource-policy", b"same-origin"),
     (b"x-content-type-options", b"nosniff"),
     (b"referrer-policy", b"no-referrer"),
@@ -62,7 +64,8 @@ class Guard:
             offered.append(bearer.strip())
         scope["query_string"] = urlencode([pair for pair in query if pair[0] != "token"]).encode()
         admitted = scope.setdefault("state", {})["admitted"] = self._access.admits(offered)
-        if not admitted and scope["path"] not in _OPEN_PATHS:
+        is_open = scope["path"] in _OPEN_PATHS or scope["path"].startswith(_CONSOLE_FILES)
+        if not admitted and not is_open:
             advice = "send it as 'Authorization: Bearer TOKEN', or as ?token=TOKEN"
             raise HTTPException(
                 401, f"this station needs its token: {advice}", {"WWW-Authenticate": "Bearer"}

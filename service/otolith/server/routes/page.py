@@ -1,29 +1,35 @@
-"""The page at the station's own address."""
+"""The console's files. They hold nothing of the station's, and so need no token."""
 
-from fastapi import APIRouter
-from fastapi.responses import HTMLResponse
+from fastapi import APIRouter, HTTPException
+from fastapi.responses import FileResponse, HTMLResponse
 
-_PAGE = """<!doctype html>
-<html lang="en">
-<meta charset="utf-8">
-<meta name="viewport" content="width=device-width">
-<title>Otolith</title>
-<h1>Otolith station</h1>
-<ul>
-<li><a href="v1/detections">/v1/detections</a>: what was heard, newest first
-<li><code>/v1/stream</code>: the same as it happens, on a websocket
-<li><a href="v1/effort">/v1/effort</a>: when the station was listening
-<li><a href="v1/station">/v1/station</a>: its streams, labels and storage
-<li><a href="healthz">/healthz</a> and <a href="metrics">/metrics</a>: how it is doing
-<li><a href="openapi.json">/openapi.json</a>: every route
-</ul>
-<p>If the station has a token, add <code>?token=TOKEN</code> to an address.
-</html>
-"""
+from otolith.console import STATIC
 
-router = APIRouter()
+# Stated here, since Windows takes types from a registry that often has the wrong one for scripts.
+_MEDIA_TYPES = {
+    ".css": "text/css",
+    ".js": "text/javascript",
+    ".json": "application/json",
+    ".svg": "image/svg+xml",
+}
 
 
-@router.get("/", response_class=HTMLResponse)
-async def front_page() -> str:
-    return _PAGE
+def routes() -> APIRouter:
+    router = APIRouter()
+    files = {
+        path.relative_to(STATIC).as_posix(): path
+        for path in STATIC.rglob("*")
+        if path.suffix in _MEDIA_TYPES
+    }
+
+    @router.get("/", response_class=HTMLResponse)
+    async def front_page() -> FileResponse:
+        return FileResponse(STATIC / "index.html", media_type="text/html")
+
+    @router.get("/console/{name:path}", include_in_schema=False)
+    async def console_file(name: str) -> FileResponse:
+        if name not in files:
+            raise HTTPException(404, "the console has no such file")
+        return FileResponse(files[name], media_type=_MEDIA_TYPES[files[name].suffix])
+
+    return router

@@ -1,0 +1,33 @@
+// How a label looks. Its name always stands beside its colour.
+
+import { el } from "./dom.js";
+
+// Okabe and Ito's set for colour-blind readers, with its dark blue lightened for a dark page.
+const COLOURS = new Map([
+  ["baleen_whale", "#56b4e9"],
+  ["toothed_whale", "#00b386"],
+  ["fish", "#f0e442"],
+  ["snapping_shrimp", "#e69f00"],
+  ["sonar", "#cc79a7"],
+  ["impulse", "#e0601a"],
+  ["vessel", "#5f7dff"],
+  ["weather", "#ffffff"],
+]);
+const PALETTE = [...COLOURS.values()];
+const UNNAMED = "#8c99a5";
+
+export function labelColour(label) {
+  if (!label || label === "unknown") return UNNAMED;
+  const hash = [...label].reduce((sum, letter) => (sum * 31 + letter.codePointAt(0)) % 9973, 0);
+  return COLOURS.get(label) ?? PALETTE[hash % PALETTE.length];
+}
+
+export const labelText = (label) => label || "not classified";
+
+export function labelChip(label) {
+  const swatch = el("i", { style: { background: labelColour(label) } });
+  return el("span", { class: "label", title: label }, swatch, el("bdi", {}, labelText(label)));
+}
+
+/** The person's label where there is one, else the model's. */
+export const shownLabel = (detection) => detection.review?.label ?? detection.label;
