@@ -1,4 +1,4 @@
-"""Everything that a station sends out unasked: a courier for each destination."""
+"""Everything that a station sends out unasked: a courier for each destination, and alarms."""
 
 import importlib.util
 import json
@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 
+from otolith.alerts.alarms import Alarms
 from otolith.alerts.courier import Courier
 from otolith.alerts.links import Link, LogLink
 from otolith.alerts.parcels import AlertPacker, MessagePacker, Sender
@@ -38,6 +39,7 @@ class Outbox:
         mqtt: MqttSettings | None,
     ) -> None:
         destinations = list(_destinations(Sender(station_name, store.uid), rules, mqtt))
+        self.alarms = Alarms(store, history, rules)
         self._store = store
         self._saved = {_ROSTER: store.load_state(_ROSTER) or "[]"}
         # One that was left out of the last run is new again, or it would be sent all since then.
@@ -64,14 +66,16 @@ class Outbox:
         return {courier.name: courier.backlog for courier in self._couriers}
 
     def _run(self, stop: threading.Event) -> None:
+        runs = {courier.name: courier.run for courier in self._couriers}
         threads = [
-            threading.Thread(target=courier.run, args=[stop], name=courier.name, daemon=True)
-            for courier in self._couriers
+            threading.Thread(target=run, args=[stop], name=name, daemon=True)
+            for name, run in {"alarms": self.alarms.run, **runs}.items()
         ]
         for thread in threads:
             thread.start()
         while not stop.wait(_SAVE_EVERY_S):
             self._save()
+        self.alarms.wake()
         for courier in self._couriers:
             courier.wake()
         deadline = time.monotonic() + _LAST_ANSWER_S

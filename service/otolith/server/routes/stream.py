@@ -2,16 +2,14 @@
 
 import asyncio
 
-from fastapi import APIRouter, WebSocket, status
+from fastapi import APIRouter, WebSocket
 
+from otolith.server.pushing import refuse
 from otolith.server.replies import Json
 from otolith.server.served import Served
 from otolith.server.subscribers import Subscribers
 from otolith.server.subscription import Subscription
 from otolith_dsp.errors import OtolithError
-
-# The websocket protocol's limit.
-_CLOSE_REASON_BYTES = 123
 
 
 def routes(served: Served, subscribers: Subscribers) -> APIRouter:
@@ -26,9 +24,7 @@ def routes(served: Served, subscribers: Subscribers) -> APIRouter:
                 known = await asyncio.to_thread(lambda: (served.labels(), served.streams()))
                 wanted = wanted.among(*known)
         except OtolithError as error:
-            reason = str(error).encode(errors="replace")[:_CLOSE_REASON_BYTES]
-            await websocket.accept()  # a browser cannot read why a handshake failed
-            await websocket.close(status.WS_1008_POLICY_VIOLATION, reason.decode(errors="ignore"))
+            await refuse(websocket, str(error))
         else:
             await websocket.accept()
             await subscribers.serve(websocket, reader, wanted)

@@ -1,0 +1,1 @@
+"""A stream as it runs, made fit for eyes and ears."""

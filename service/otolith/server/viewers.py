@@ -1,0 +1,130 @@
+"""What a console is sent of a stream's sound: its picture, or the sound itself."""
+
+import json
+import math
+from collections.abc import Iterator
+
+from otolith.station.monitor import Monitor, Piece, Tap
+from otolith_dsp.arrays import Floats
+from otolith_dsp.detection.intake import CLIPPING
+from otolith_dsp.live.contrast import Contrast
+from otolith_dsp.live.earphone import Earphone
+from otolith_dsp.live.waterfall import COLUMN_S, LOWEST_HZ, ROWS, Waterfall
+from otolith_dsp.sources.source import Take, iso_time
+
+# The picture then crosses the screen in four seconds, and a faster one could not be read.
+_MOST_PICTURE_SPEED = 8.0
+# What the console's usual width shows.
+_RECALL_S = 30.0
+# Several of these fit in what a connection may have unsent.
+_MOST_MESSAGE_COLUMNS = 200
+# The level is that of the present, though a piece may reach far into the past.
+_LEVEL_S = 0.5
+# More than a tap saves up of live sound, and under what a connection may have unsent.
+_MOST_SOUND_S = 4.0
+
+
+class PictureViewer:
+    def __init__(self, monitor: Monitor, channel: int) -> None:
+        self.tap = Tap(channel, _MOST_PICTURE_SPEED, _RECALL_S)
+        self._monitor = monitor
+        self._run: tuple[Take, Waterfall] | None = None
+        self._contrast = Contrast()
+        self._contrast_of: object = None
+
+    def messages(self) -> list[str | bytes]:
+        return list(self._messages())
+
+    def _messages(self) -> Iterator[str | bytes]:
+        # Looked at first: every piece of a take that is over by now is in the tap.
+        running = self._monitor.running
+        pieces = self.tap.read()
+        for piece in pieces:
+            if piece.begins:
+                yield from self._finish()
+                yield from self._begin(piece)
+            if self._run:
+                yield from self._columns(self._run[1].feed(piece.samples))
+        if pieces:
+            yield _level(pieces[-1])
+        elif self._run and self._run[0] is not running:
+            yield from self._finish()
+
+    def _begin(self, piece: Piece) -> Iterator[str]:
+        take = piece.take
+        if take.rate_hz <= 2 * LOWEST_HZ:
+            return
+        self._run = take, Waterfall(take.rate_hz)
+        # Another file may be from another sea, or another recorder.
+        if self._contrast_of != (sea := (take.file, take.rate_hz, piece.channel)):
+            self._contrast, self._contrast_of = Contrast(), sea
+        yield json.dumps(
+            {
+                "type": "run",
+                "file": take.file,
+                "channel": piece.channel,
+                "channels": list(piece.channels),
+                "rate_hz": take.rate_hz,
+                "start_s": piece.start_s,
+                "time": _time(take, piece.start_s),
+                "column_s": COLUMN_S,
+                "rows": ROWS,
+                "low_hz": LOWEST_HZ,
+                "high_hz": take.rate_hz / 2,
+            }
+        )
+
+    def _finish(self) -> Iterator[str | bytes]:
+        if self._run:
+            yield from self._columns(self._run[1].flush())
+            self._run = None
+
+    def _columns(self, power: Floats) -> Iterator[bytes]:
+        shades = self._contrast.shades(power)
+        for first in range(0, len(shades), _MOST_MESSAGE_COLUMNS):
+            yield shades[first : first + _MOST_MESSAGE_COLUMNS].tobytes()
+
+
+class SoundViewer:
+    def __init__(self, monitor: Monitor, channel: int) -> None:
+        self.tap = Tap(channel, most_speed=1, recall_s=0)
+        self._earphone: Earphone | None = None
+        self._rate_hz = 0.0
+
+    def messages(self) -> list[str | bytes]:
+        messages: list[str | bytes] = []
+        for piece in self.tap.read():
+            if self._earphone is None or piece.take.rate_hz != self._rate_hz:
+                self._rate_hz = piece.take.rate_hz
+                self._earphone = Earphone(self._rate_hz)
+            # A block of a fast replay can be minutes long.
+            samples = piece.samples[: math.ceil(_MOST_SOUND_S * self._rate_hz)]
+            if len(sound := self._earphone.feed(samples)):
+                messages.append(sound.astype("<i2").tobytes())
+        return messages
+
+
+def _time(take: Take, stream_s: float) -> str | None:
+    moment = take.heard_at(stream_s)
+    return iso_time(moment) if moment else None
+
+
+def _level(piece: Piece) -> str:
+    take = piece.take
+    samples = piece.samples[-math.ceil(_LEVEL_S * take.rate_hz) :]
+    peak = float(abs(samples).max())
+    end_s = piece.start_s + len(piece.samples) / take.rate_hz
+    return json.dumps(
+        {
+            "type": "level",
+            "end_s": round(end_s, 4),
+            "time": _time(take, end_s),
+            "rms_dbfs": _dbfs(float(samples.std())),
+            "peak_dbfs": _dbfs(peak),
+            "clipped": bool(peak >= CLIPPING),
+        }
+    )
+
+
+def _dbfs(amplitude: float) -> float | None:
+    return round(20 * math.log10(amplitude), 1) if amplitude else None
