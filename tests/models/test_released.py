@@ -20,3 +20,13 @@ def test_a_model_of_format_1_gives_its_recorded_answers():
     for answer, then in zip(answers, [recorded["clip"], *recorded["detections"]], strict=True):
         assert answer.label == then["label"]
         assert answer.scores == pytest.approx(then["scores"], abs=0.002)
+
+
+def test_a_model_of_format_2_gives_its_recorded_answers():
+    recorded = json.loads((RELEASED / "format_2.json").read_text())["detections"]
+    model = otolith.Model(RELEASED / "format_2.onnx")
+    assert [scan.label for scan in model.description.scans] == ["up"]
+    found = otolith.detect(RELEASED / "sweeps.flac", model=model)
+    for answer, then in zip(found, recorded, strict=True):
+        assert answer.label == then["label"]
+        assert answer.scores == pytest.approx(then["scores"], abs=0.002)
