@@ -71,7 +71,18 @@ export function modal(properties, ...children) {
   return dialog;
 }
 
-/** Whether a key press is meant for a control, and so is no shortcut. */
-export function isTyping({ target, altKey }) {
-  return altKey || target.matches("input:not([type=checkbox]), select, textarea, audio");
+export function keyButton(key, text, onclick, properties = {}) {
+  const hint = el("kbd", { "aria-hidden": "true" }, key.toUpperCase());
+  return el("button", { onclick, "aria-keyshortcuts": key, ...properties }, text, hint);
+}
+
+/** Presses the key's button in `root`, unless the key is meant for a control or the browser. */
+export function pressShortcut(root, event) {
+  if (event.altKey || event.target.matches("input:not([type=checkbox]), select, textarea")) return;
+  const typed = event.key.toLowerCase();
+  const key = event.ctrlKey || event.metaKey ? { z: "u", a: "a" }[typed] : typed;
+  const button = [...root.querySelectorAll("[aria-keyshortcuts]")].find((each) => each.getAttribute("aria-keyshortcuts") === key);
+  if (!button || button.hidden) return;
+  event.preventDefault();
+  if (!event.repeat) button.click();
 }
