@@ -32,7 +32,7 @@ def fill(folder, count, rare=100_003):
                     WHEN i % 11 = 0 THEN 'unknown' WHEN i % 53 = 0 THEN 'toothed_whale'
                     WHEN i % 211 = 0 THEN 'impulse' WHEN i % 1009 = 0 THEN 'sonar'
                     ELSE 'snapping_shrimp' END,
-                i * 2654435761 % 99991 / 99991.0,
+                i * 2654435761 % 10007 % 10000 / 10000.0,
                 iif(i % 101, {int(FIRST_TIME.timestamp()) * 1000}
                     + {1000 * STEP_S} * (i - iif(i % 997, 0, 500)), NULL),
                 CASE i % 4999 WHEN 1 THEN 'confirmed' WHEN 2 THEN 'rejected' ELSE 'unreviewed' END,

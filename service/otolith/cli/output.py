@@ -1,26 +1,16 @@
 """Results as a terminal table, JSON Lines or CSV, on standard output or in a file."""
 
-import csv
 import io
-import json
 import os
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
-from enum import StrEnum
 from pathlib import Path
-from typing import Any, NamedTuple, TextIO
+from typing import NamedTuple, TextIO
 
+from otolith.tables import Format as Format
+from otolith.tables import Row, RowWriter, row_writer
 from otolith_dsp.errors import OtolithError
-from otolith_models.datasets.cells import as_text
-
-Row = Mapping[str, Any]
-RowWriter = Callable[[Row], object]
-
-
-class Format(StrEnum):
-    JSONL = "jsonl"
-    CSV = "csv"
 
 
 class PipeClosedError(Exception):
@@ -94,29 +84,15 @@ def open_rows(
                 out.reconfigure(
                     encoding="utf-8", errors="backslashreplace", newline="", line_buffering=True
                 )
-            if output_format is Format.CSV:
-                yield _csv_writer(out, fields)
-            elif output_format is None and out.isatty():
+            if output_format is None and out.isatty():
                 yield _table_writer(out, columns)
             else:
-                yield lambda row: out.write(json.dumps(row) + "\n")
+                yield row_writer(out, output_format or Format.JSONL, fields)
     except BrokenPipeError as error:
         raise PipeClosedError from error
     except OSError as error:
         where = error.filename or path or "standard output"
         raise OtolithError(f"{where}: {error.strerror}") from error
-
-
-def _csv_writer(out: TextIO, fields: Sequence[str]) -> RowWriter:
-    writer = csv.writer(out)
-    writer.writerow(fields)
-    return lambda row: writer.writerow([_csv_cell(row[field]) for field in fields])
-
-
-def _csv_cell(value: object) -> object:
-    if isinstance(value, dict | bool):
-        return json.dumps(value)
-    return as_text(value) if isinstance(value, str) else value
 
 
 def _table_writer(out: TextIO, columns: Sequence[Column]) -> RowWriter:

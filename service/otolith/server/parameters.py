@@ -3,12 +3,14 @@
 import re
 from collections.abc import Collection, Iterable
 from datetime import UTC, datetime
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Self, cast
 
 from fastapi import Depends, Path, Query, Request
 from pydantic import BaseModel, BeforeValidator, Field, model_validator
 
 from otolith.server.limits import MOST_PAGE_ROWS
+from otolith.server.served import Served
+from otolith.store import REVIEW_STATES, DetectionQuery, ReviewState
 from otolith.store.records import LARGEST_INTEGER
 from otolith_dsp.errors import OtolithError
 
@@ -36,18 +38,40 @@ class Parameters(BaseModel, extra="forbid"):
         return {k: v for k, v in values.items() if v != "" or k not in cls.model_fields}
 
 
-class Paged(Parameters):
+class Ranged(Parameters):
     stream: list[str] = Field([], description="Repeat it, or join names with commas")
     since: Time | None = Field(None, description="ISO 8601; UTC unless it has a zone")
     until: Time | None = Field(None, description="The same; this moment is left out")
-    limit: int = Field(100, ge=1, le=MOST_PAGE_ROWS)
-    cursor: int | None = Field(None, ge=0, le=LARGEST_INTEGER, description="The last page's `next`")
 
     @model_validator(mode="after")
     def _runs_forwards(self) -> Self:
         if self.since and self.until and self.since > self.until:
             raise ValueError("since is later than until")
         return self
+
+
+class Paged(Ranged):
+    limit: int = Field(100, ge=1, le=MOST_PAGE_ROWS)
+    cursor: int | None = Field(None, ge=0, le=LARGEST_INTEGER, description="The last page's `next`")
+
+
+class Selection(Ranged):
+    """The filters that every route over many detections shares."""
+
+    label: list[str] = Field([], description="The person's label if there is one, else the model's")
+    min_confidence: float = Field(0.0, ge=0, le=1)
+    review: list[str] = Field([], description=f"Any of {', '.join(REVIEW_STATES)}")
+
+    def query(self, served: Served, **paging: Any) -> DetectionQuery:
+        return DetectionQuery(
+            streams=known_names("stream", self.stream, served.streams()),
+            labels=known_names("label", self.label, served.labels()),
+            min_confidence=self.min_confidence,
+            since=self.since,
+            until=self.until,
+            reviews=cast(set[ReviewState], known_names("review", self.review, REVIEW_STATES)),
+            **paging,
+        )
 
 
 PagedQuery = Annotated[Paged, Query()]

@@ -29,8 +29,8 @@ class Ring:
 
     def __init__(self, take: Take, channels: Sequence[int] | None) -> None:
         self._rate_hz, self._start_s = take.rate_hz, take.start_s
-        self._channels = sorted(set(channels or range(1, take.channel_count + 1)))
-        self._columns = np.array(self._channels) - 1
+        self.channels = sorted(set(channels or range(1, take.channel_count + 1)))
+        self._columns = np.array(self.channels) - 1
         self._clip_frames = min(_MOST_CLIP_FRAMES, round(LONGEST_CLIP_S * take.rate_hz))
         self._kept_frames = self._clip_frames + round(_LATEST_S * take.rate_hz)
         self._blocks: deque[Floats] = deque()
@@ -53,7 +53,7 @@ class Ring:
         end = max(self._first + 1, min(end, self._end))
         first = math.floor((start_s - MARGIN_S - self._start_s) * self._rate_hz)
         first = min(end - 1, max(first, end - self._clip_frames, self._first))
-        column, pieces, place = self._channels.index(channel), [], self._end
+        column, pieces, place = self.channels.index(channel), [], self._end
         for block in reversed(self._blocks):
             place -= len(block)
             if place < end:

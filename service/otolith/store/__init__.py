@@ -1,5 +1,6 @@
 """A station's data folder: detections, clips, recordings and effort, within disk budgets."""
 
+from otolith.store.counting import Timeline
 from otolith.store.records import (
     REVIEW_STATES,
     Count,
@@ -7,6 +8,8 @@ from otolith.store.records import (
     EffortPeriod,
     KeptPeriod,
     MinuteLevels,
+    NotFoundError,
+    Order,
     Page,
     Recording,
     ReviewState,
@@ -23,11 +26,14 @@ __all__ = [
     "EffortPeriod",
     "KeptPeriod",
     "MinuteLevels",
+    "NotFoundError",
+    "Order",
     "Page",
     "Recording",
     "ReviewState",
     "StorageError",
     "Store",
+    "Timeline",
     "Usage",
     "Verdict",
 ]

@@ -37,6 +37,13 @@ def encode(clip: Clip, *, compress: bool = True) -> bytes:
     return _wav(clip.samples, rate_hz, "FLOAT")
 
 
+def decode(audio: bytes, start_s: float) -> Clip:
+    """For looking and listening: what is not finite becomes silence."""
+    samples, rate_hz = soundfile.read(io.BytesIO(audio), dtype="float32")
+    samples[~np.isfinite(samples)] = 0
+    return Clip(samples, rate_hz, start_s)
+
+
 def to_wav(audio: bytes) -> bytes:
     if audio.startswith(b"RIFF"):
         return audio

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from sqlite3 import Connection
+from typing import NoReturn
 
 from otolith.store import schema
 from otolith.store.records import StorageError
@@ -59,6 +60,7 @@ class Database:
 
     @contextmanager
     def reading(self) -> Iterator[Connection]:
+        """All that is read in the block is of one moment."""
         with self._explained(), ExitStack() as stack:
             if self._writer is None:
                 stack.enter_context(self._lock)
@@ -70,6 +72,8 @@ class Database:
             except IndexError:
                 reader = _connect(self.path, "query_only = ON")
             stack.callback(self._give_back, reader)
+            reader.execute("BEGIN")
+            stack.callback(reader.rollback)
             yield reader
 
     def give_back_space(self) -> None:
@@ -176,6 +180,38 @@ class Database:
             is_full = _code(error) == sqlite3.SQLITE_IOERR and not free_bytes(self.path.parent)
             cause = "the disk is full" if is_full else error
             raise StorageError(f"{self.path}: {cause}") from error
+
+
+class ReadOnlyDatabase(Database):
+    """Takes no lock and runs no migration, so a station may be using the file meanwhile."""
+
+    def __init__(self, folder: Path) -> None:
+        self.path = folder / FILE_NAME
+        if not os.path.isfile(self.path):  # noqa: PTH113, since Path's raises where it may not look
+            raise OtolithError(f"{folder} is not a station's data folder: it has no {FILE_NAME}")
+        with self.reading() as connection:
+            if connection.execute("PRAGMA application_id").fetchone()[0] != schema.APPLICATION_ID:
+                raise self._unusable("is not an Otolith database")
+            self._checked_version(connection)
+
+    def writing(self) -> NoReturn:
+        raise StorageError(f"{self.path} is open only for reading")
+
+    @contextmanager
+    def reading(self) -> Iterator[Connection]:
+        # Mode `ro` would leave a log behind. With no log and no right to make one, nobody writes.
+        has_log = os.path.lexists(f"{self.path}-wal")
+        mode = "mode=rw" if has_log or os.access(self.path.parent, os.W_OK) else "immutable=1"
+        with (
+            self._explained(),
+            closing(sqlite3.connect(f"{self.path.as_uri()}?{mode}", _BUSY_S, uri=True)) as reader,
+        ):
+            reader.executescript("PRAGMA query_only = ON; BEGIN")
+            yield reader
+
+    def give_back_space(self) -> None: ...
+
+    def close(self) -> None: ...
 
 
 def free_bytes(folder: Path) -> int:

@@ -10,6 +10,7 @@ from otolith_dsp.sources.source import iso_time
 
 Verdict = Literal["confirmed", "relabelled", "rejected"]
 ReviewState = Literal["unreviewed", "confirmed", "relabelled", "rejected"]
+Order = Literal["newest", "oldest", "uncertain"]
 REVIEW_STATES: tuple[ReviewState, ...] = get_args(ReviewState)
 
 LARGEST_INTEGER = 2**63 - 1
@@ -19,6 +20,10 @@ _MILLISECOND = timedelta(milliseconds=1)
 
 class StorageError(OtolithError):
     """The disk is full or failing. The same call may work later."""
+
+
+class NotFoundError(OtolithError):
+    """There is no such thing in the store."""
 
 
 class Claim(NamedTuple):
@@ -42,8 +47,9 @@ class Message(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class DetectionQuery:
-    """An empty collection is no filter. Pages run in order of id; `cursor` is a page's `next`.
+    """An empty collection is no filter. `cursor` is a page's `next`.
 
+    Pages run in order of id, or for `uncertain` of the model's confidence and then of id.
     `labels` match the person's label where there is one, else the model's. The time range holds
     `since` but not `until`, and leaves out detections whose time is not known.
     """
@@ -54,7 +60,7 @@ class DetectionQuery:
     since: datetime | None = None
     until: datetime | None = None
     reviews: Collection[ReviewState] = ()
-    order: Literal["newest", "oldest"] = "newest"
+    order: Order = "newest"
     limit: int = 100
     cursor: int | None = None
 

@@ -153,5 +153,22 @@ CREATE TABLE replayed_events (
 ) WITHOUT ROWID;
 """
 
+# A message with a number that is not finite is not JSON to SQLite, and must not stop the store.
+_BOXES_OF_CLIPS = """
+    INSERT OR REPLACE INTO boxes SELECT id,
+        json_extract(text, '$.low_hz'), json_extract(text, '$.high_hz'),
+        json_extract(text, '$.peak_hz'),
+        json_extract(text, '$.end_s') - json_extract(text, '$.start_s')
+    FROM clips CROSS JOIN detections USING (id) CROSS JOIN messages USING (seq)
+    WHERE json_valid(text)"""
+
+_SECOND = f"""
+-- The band and length of each detection that has a clip, to narrow a search by likeness.
+CREATE TABLE boxes (id INTEGER PRIMARY KEY, low_hz REAL, high_hz REAL, peak_hz REAL, length_s REAL);
+{_BOXES_OF_CLIPS};
+CREATE TRIGGER box_added AFTER INSERT ON clips BEGIN {_BOXES_OF_CLIPS} AND clips.id = new.id; END;
+CREATE TRIGGER box_removed AFTER DELETE ON clips BEGIN DELETE FROM boxes WHERE id = old.id; END;
+"""
+
 # A store's version is the number of these that it has had.
-MIGRATIONS = [_FIRST]
+MIGRATIONS = [_FIRST, _SECOND]

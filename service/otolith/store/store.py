@@ -3,7 +3,6 @@
 import json
 import os
 import secrets
-import time
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -11,10 +10,10 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any, Self, Unpack
 
-from otolith.store import clips, keeping, search
+from otolith.store import boxes, clips, counting, keeping, reviews, search
 from otolith.store.batch import Batch, read_claims
 from otolith.store.budgets import Budgets, trim_clips
-from otolith.store.database import Database, free_bytes
+from otolith.store.database import Database, ReadOnlyDatabase, free_bytes
 from otolith.store.recordings import Recordings
 from otolith.store.records import (
     LARGEST_INTEGER,
@@ -24,8 +23,10 @@ from otolith.store.records import (
     KeptPeriod,
     Message,
     MinuteLevels,
+    NotFoundError,
     Page,
     Recording,
+    ReviewState,
     SpanQuery,
     StorageError,
     Usage,
@@ -40,6 +41,8 @@ from otolith_dsp.errors import OtolithError
 MOST_KEPT_PERIODS = 10_000
 # With less, storing would stop again at the next clip.
 _ROOM_TO_RESUME_BYTES = 1 << 19
+# About a megabyte of Python objects.
+_ROWS_AT_ONCE = 500
 _SPAN_COLUMNS = "id, stream, start_s, end_s, start_ms, end_ms, fields"
 _RECORDING_COLUMNS = """id, stream, path, start_ms, end_ms, start_s, rate_hz, first_channel,
     channel_count, bytes, finished, kept"""
@@ -50,7 +53,8 @@ class Store:
 
     A folder in use, or a foreign, damaged or newer database, raises OtolithError. A write that
     the disk refuses raises StorageError, and a bad argument a plain OtolithError.
-    `uid` is a random identity that lasts as long as the folder.
+    `uid` is a random identity that lasts as long as the folder. With `read_only`, a folder
+    may be read while its station runs, and every write raises StorageError.
     """
 
     def __init__(
@@ -59,14 +63,17 @@ class Store:
         *,
         clip_budget_bytes: int | None = None,
         recording_budget_bytes: int | None = None,
+        read_only: bool = False,
     ) -> None:
         self.folder = Path(folder).absolute()
         self.records_audio = recording_budget_bytes != 0
-        self._database = Database(self.folder)
+        self._database = (ReadOnlyDatabase if read_only else Database)(self.folder)
         self._budgets = Budgets(clip_budget_bytes, recording_budget_bytes)
         self.recording_files = Recordings(self._database, self._budgets)
         try:
             self.uid = self.load_state("uid") or secrets.token_hex(16)
+            if read_only:
+                return
             with suppress(StorageError):
                 self._save_uid()
             with suppress(OSError):  # `tidy` tries again, and says why it cannot
@@ -79,6 +86,32 @@ class Store:
     def detections(self, query: DetectionQuery) -> Page:
         with self._database.reading() as connection:
             return search.page(connection, query)
+
+    def all_detections(self, query: DetectionQuery) -> Iterator[dict[str, Any]]:
+        """Whatever its `limit`. No transaction is held between pages, so take your time."""
+        while True:
+            rows, cursor = self.detections(replace(query, limit=_ROWS_AT_ONCE))
+            yield from rows
+            if cursor is None:
+                return
+            query = replace(query, cursor=cursor)
+
+    def nearest_boxes(
+        self, example: dict[str, Any], query: DetectionQuery
+    ) -> tuple[list[dict[str, Any]], int]:
+        """Detections with a clip, nearest in band and length first, and how many were compared."""
+        with self._database.reading() as connection:
+            return boxes.nearest(connection, example, query)
+
+    def timeline(self, query: DetectionQuery, utc_offset_min: int = 0) -> counting.Timeline:
+        with self._database.reading() as connection:
+            return counting.timeline(connection, query, utc_offset_min)
+
+    def clip(self, id: int) -> clips.Clip | None:
+        rows = self._read(
+            "SELECT audio, start_s FROM clips JOIN clip_audio USING (id) WHERE id = ?", _bounded(id)
+        )
+        return clips.decode(*rows[0]) if rows else None
 
     def detection(self, id: int) -> dict[str, Any] | None:
         with self._database.reading() as connection:
@@ -114,10 +147,17 @@ class Store:
         """The detection as it now is, or None if there is none. Only `relabelled` takes a label."""
         if (verdict == "relabelled") != bool(label):
             raise OtolithError("a label goes with the verdict 'relabelled', and with no other")
-        return self._review(id, verdict, label, time.time_ns() // 10**6)
+        return self._review(id, verdict, label)
 
     def clear_review(self, id: int) -> dict[str, Any] | None:
-        return self._review(id, "unreviewed", None, None)
+        return self._review(id, "unreviewed", None)
+
+    def review(
+        self, ids: Collection[int], verdict: ReviewState | None, label: str | None = None
+    ) -> list[dict[str, Any]]:
+        """All of them, or none. A `label` confirms where it is the model's, and else relabels."""
+        with self._database.writing() as connection:
+            return reviews.apply(connection, ids, verdict, label)
 
     def effort(self, **query: Unpack[SpanQuery]) -> tuple[list[EffortPeriod], int | None]:
         """A page of the periods that touch the range, oldest first, and the next cursor."""
@@ -284,18 +324,11 @@ class Store:
         with self._database.writing() as connection:
             connection.execute("INSERT OR IGNORE INTO state VALUES ('uid', ?)", [self.uid])
 
-    def _review(
-        self, id: int, state: str, label: str | None, reviewed_ms: int | None
-    ) -> dict[str, Any] | None:
-        with self._database.writing() as connection:
-            if (row := search.one(connection, id)) is None:
-                return None
-            connection.execute(
-                "UPDATE detections SET review = ?, label = ?, reviewed_ms = ? WHERE id = ?",
-                [state, label or row["label"] or "", reviewed_ms, id],
-            )
-            keeping.mark_one(connection, "clips", id)
-            return search.one(connection, id)
+    def _review(self, id: int, state: ReviewState, label: str | None) -> dict[str, Any] | None:
+        try:
+            return self.review([id], state, label)[0]
+        except NotFoundError:
+            return None
 
     def _spans(
         self,

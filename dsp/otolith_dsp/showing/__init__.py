@@ -1,0 +1,1 @@
+"""Recorded sound made fit for people: pictures of it, and playback."""
