@@ -20,6 +20,10 @@ _LEAST_RATIO, _LEAST_CYCLES, _LEAST_S = 4.0, 24, 0.012
 _LOWEST_HZ = 10.0
 # A Gaussian is negligible this many deviations from its middle.
 _REACH = 4.0
+# Of the frame. A longer fade would leak less from loud bands, but darken the edges.
+_FADE_SHARE = 0.06
+# However narrow its band, a sound is this many windows long, so its start and end stay sharp.
+_LEAST_WINDOWS = 9
 # Rows are filtered in groups of about this many cells, which bounds the memory.
 _CELLS_AT_ONCE = 1 << 20
 # The background is this quantile of a row, which for noise is 0.29 of the mean...
@@ -70,7 +74,8 @@ def draw(sound: Excerpt, frame: Box, width: int, height: int) -> NDArray[np.uint
 def _deviations_hz(box: Box, hz: Floats, row_hz: Floats, column_s: float) -> Floats:
     """The width of each row's filter. A sweep across the box is sharpest at `suited_hz`."""
     band_hz = min(box.high_hz - box.low_hz, box.low_hz + 0.25 * box.high_hz)
-    suited_hz = (max(band_hz, 1 / box.length_s) / (2 * np.pi * box.length_s)) ** 0.5
+    suited_hz = (band_hz / (2 * np.pi * box.length_s)) ** 0.5
+    suited_hz = max(suited_hz, _LEAST_WINDOWS / (2 * np.pi * box.length_s))
     middle_hz = (box.low_hz * box.high_hz) ** 0.5
     # Detail in time that is finer than a pixel would only cost detail in frequency.
     deviations_hz = np.minimum(suited_hz * np.sqrt(hz / middle_hz), 0.25 / column_s)
@@ -81,15 +86,20 @@ def _power(sound: Excerpt, frame: Box, hz: Floats, deviations_hz: Floats, width:
     """Power density in each pixel, as (rows, width)."""
     reach_s = min(_REACH / (2 * np.pi * deviations_hz.min()), frame.length_s)
     near = sound.cut(frame.start_s - reach_s, frame.end_s + reach_s)
-    # Where the audio ends it is mirrored: a step there would be drawn as a click.
-    missing_s = near.start_s - frame.start_s + reach_s, frame.end_s + reach_s - near.end_s
-    before, after = (max(0, round(seconds * near.rate_hz)) for seconds in missing_s)
-    samples = np.pad(near.samples, (before, after), "reflect", reflect_type="odd")
-    fade = np.hanning(2 * int(reach_s * near.rate_hz / 2)).astype(np.float32)
-    samples[: len(fade) // 2] *= fade[: len(fade) // 2]
-    samples[len(samples) - len(fade) // 2 :] *= fade[len(fade) // 2 :]
-    size = fast_size(len(samples))
-    spectrum, span_s = scipy.fft.rfft(samples, size), size / near.rate_hz
+    box = sound.heard_box
+    # Where the audio is cut it must fade, or the step would be drawn as a click.
+    most_s = max(_FADE_SHARE * frame.length_s, (near.end_s - near.start_s - frame.length_s) / 4)
+    for samples, room_s in (
+        (near.samples, box.start_s - near.start_s),
+        (near.samples[::-1], near.end_s - box.end_s),
+    ):
+        count = min(int(np.clip(room_s, most_s / 8, most_s) * near.rate_hz), len(samples) // 4)
+        samples[:count] *= np.sin(np.linspace(0, np.pi / 2, count, dtype=np.float32)) ** 2
+    # Silence on both sides keeps one end from wrapping round to the other.
+    before = int(reach_s / 2 * near.rate_hz)
+    size = fast_size(len(near.samples) + 2 * before)
+    spectrum = scipy.fft.rfft(np.pad(near.samples, (before, 0)), size)
+    span_s = size / near.rate_hz
     first_s = frame.start_s - near.start_s + before / near.rate_hz
     edges = (first_s + np.linspace(0, frame.length_s, width + 1)) / span_s
     middles, deviations = hz * span_s, np.maximum(deviations_hz * span_s, 0.5)
