@@ -41,8 +41,9 @@ class PictureViewer:
         pieces = self.tap.read()
         for piece in pieces:
             if piece.begins:
+                is_excerpt = self._run is not None and self._run[0] is piece.take
                 yield from self._finish()
-                yield from self._begin(piece)
+                yield from self._begin(piece, is_excerpt)
             if self._run:
                 yield from self._columns(self._run[1].feed(piece.samples))
         if pieces:
@@ -50,7 +51,7 @@ class PictureViewer:
         elif self._run and self._run[0] is not running:
             yield from self._finish()
 
-    def _begin(self, piece: Piece) -> Iterator[str]:
+    def _begin(self, piece: Piece, is_excerpt: bool) -> Iterator[str]:
         take = piece.take
         if take.rate_hz <= 2 * LOWEST_HZ:
             return
@@ -61,6 +62,7 @@ class PictureViewer:
         yield json.dumps(
             {
                 "type": "run",
+                "skipped": is_excerpt,
                 "file": take.file,
                 "channel": piece.channel,
                 "channels": list(piece.channels),
