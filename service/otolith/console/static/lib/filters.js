@@ -68,7 +68,7 @@ export function filterBar(params, defaultReview, onChange, ...extras) {
 function labelChoice(params, onChange) {
   const chosen = new Set(params.getAll("label"));
   const summary = el("summary", { class: "button", "aria-describedby": "label-filter-name" });
-  const describe = () => fill(summary, chosen.size === 1 ? labelChip([...chosen][0]) : chosen.size ? `${chosen.size} labels` : "All", " ▾");
+  const describe = () => fill(summary, chosen.size === 1 ? labelChip([...chosen][0]) : chosen.size ? `${chosen.size} labels` : "All");
   const box = (label) => {
     const onchange = ({ target }) => {
       chosen[target.checked ? "add" : "delete"](label);

@@ -1,6 +1,7 @@
 // How a label looks. Its name always stands beside its colour.
 
 import { el } from "./dom.js";
+import { percentText } from "./format.js";
 
 // Okabe and Ito's set for colour-blind readers, with its dark blue lightened for a dark page.
 const COLOURS = new Map([
@@ -27,6 +28,14 @@ export const labelText = (label) => label || "not classified";
 export function labelChip(label) {
   const swatch = el("i", { style: { background: labelColour(label) } });
   return el("span", { class: "label", title: label }, swatch, el("bdi", {}, labelText(label)));
+}
+
+export const ranked = (scores) => Object.entries(scores ?? {}).sort(([, a], [, b]) => b - a);
+
+/** The model's confidence is in its best guess, which is named where it is not the label shown. */
+export function confidenceText(detection) {
+  const guess = ranked(detection.scores)[0]?.[0] ?? detection.label;
+  return `${guess === shownLabel(detection) ? "" : `${guess}? `}${percentText(detection.confidence)}`;
 }
 
 /** The person's label where there is one, else the model's. */

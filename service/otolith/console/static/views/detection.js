@@ -4,7 +4,7 @@ import { download, get } from "../lib/api.js";
 import { el, fill, keyButton, modal, pressShortcut, select, showFailure, toastFailure } from "../lib/dom.js";
 import { feed } from "../lib/feed.js";
 import { bandText, durationText, frequencyTicks, hertzText, percentText, placeText, whenText } from "../lib/format.js";
-import { labelChip, labelColour, shownLabel } from "../lib/labels.js";
+import { labelChip, labelColour, ranked, shownLabel } from "../lib/labels.js";
 import { latestOnly } from "../lib/pages.js";
 import { across, asPercent, down, drawPicture } from "../lib/picture.js";
 import * as playback from "../lib/playback.js";
@@ -101,7 +101,7 @@ function seeAndHear(detection, signal) {
   loadSound();
   player.addEventListener("play", followPlayback, { signal });
   return [figure, el("div", { class: "row" },
-    keyButton("p", "Play", () => (player.paused ? player.play().catch(toastFailure) : player.pause())),
+    keyButton("p", "Play", () => (player.paused ? player.play().catch(toastFailure) : player.pause()), { class: "wide-only" }),
     player,
     select(playback.SPEEDS.map((each) => [each, playback.speedText(each)]), speed, { "aria-label": "Playback speed", onchange }),
     select([["close", "Close up"], ["whole", "Whole clip and band"]], "close", { "aria-label": "Picture", onchange: ({ target }) => draw(target.value) }))];
@@ -122,7 +122,7 @@ function timeTicks(extent, zero_s, most) {
 
 function scores({ scores, label, model }) {
   if (!scores) return el("p", { class: "muted" }, "This stream ran without a model, so there are no scores.");
-  const best = Object.entries(scores).sort(([, a], [, b]) => b - a).slice(0, MOST_SCORES);
+  const best = ranked(scores).slice(0, MOST_SCORES);
   const line = ([name, score]) => [
     labelChip(name),
     el("span", { class: "meter" }, el("i", { style: { width: asPercent(score), background: labelColour(name) } })),
@@ -141,7 +141,7 @@ function measurements(detection) {
     Length: durationText(detection.end_s - detection.start_s),
     Band: bandText(detection),
     Peak: hertzText(detection.peak_hz),
-    "Above the noise": `${detection.snr_db.toFixed(1)} dB`,
+    "SNR in that band": `${detection.snr_db.toFixed(1)} dB`,
     Clicks: click_count && `${click_count}${click_interval_s ? `, every ${durationText(click_interval_s)}` : ""}`,
     Clipping: detection.clipped && "The input clipped; lower the gain",
     Stream: `${detection.stream}, channel ${detection.channel}`,

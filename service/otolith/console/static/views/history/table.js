@@ -2,15 +2,16 @@
 
 import { el } from "../../lib/dom.js";
 import { bandText, durationText, percentText, whenText, zoneName } from "../../lib/format.js";
-import { labelChip, shownLabel } from "../../lib/labels.js";
+import { confidenceText, labelChip, shownLabel } from "../../lib/labels.js";
 import { verdictLine } from "../../lib/reviews.js";
 import { openDetection } from "../../lib/route.js";
 
 export function detectionTable(detections) {
   const columns = [
-    [`Time (${zoneName()})`, "", (each) => el("button", { class: "when" }, whenText(each))],
+    [`Time (${zoneName()})`, "", (each) => el("button", { class: "when", title: each.file }, whenText(each))],
     ["Label", "", (each) => labelChip(shownLabel(each))],
-    ["Confidence", "number", (each) => percentText(each.confidence)],
+    ["Confidence", "number narrow-only", (each) => percentText(each.confidence)],
+    ["Confidence", "number wide-only", confidenceText],
     ["Length", "number wide-only", (each) => durationText(each.end_s - each.start_s)],
     ["Band", "number wide-only", bandText],
     ["SNR", "number wide-only", (each) => `${each.snr_db.toFixed(1)} dB`],

@@ -2,7 +2,7 @@
 
 import { el, fill } from "../../lib/dom.js";
 import { bandText, durationText, percentText, whenText } from "../../lib/format.js";
-import { labelChip, shownLabel } from "../../lib/labels.js";
+import { confidenceText, labelChip, shownLabel } from "../../lib/labels.js";
 import { drawPicture } from "../../lib/picture.js";
 import { verdictLine } from "../../lib/reviews.js";
 import { openDetection } from "../../lib/route.js";
@@ -122,7 +122,7 @@ function describe({ element, caption, detection }) {
   element.dataset.verdict = review?.verdict ?? "unreviewed";
   fill(caption,
     resemblance && el("span", { class: "likeness small" }, resemblance),
-    el("div", { class: "answer" }, labelChip(shownLabel(detection)), review?.verdict !== "relabelled" && el("span", { class: "muted", title: "The model's confidence" }, percentText(detection.confidence))),
+    el("div", { class: "answer" }, labelChip(shownLabel(detection)), review?.verdict !== "relabelled" && el("span", { class: "muted small guess", title: "The model's confidence" }, confidenceText(detection))),
     el("div", { class: "muted small" }, `${durationText(detection.end_s - detection.start_s)} · ${bandText(detection)}`),
     el("div", { class: "muted small", title: whenText(detection) }, verdictLine(detection) || whenText(detection)));
 }
