@@ -14,6 +14,7 @@ FORMAT_VERSION = 2
 UNKNOWN = "unknown"
 SCORES_OUTPUT = "scores"
 FAMILIARITY_OUTPUT = "familiarity"
+TAUGHT_OUTPUT = "taught"
 _VERSION_KEY = "otolith_format"
 # Far outside what training gives, so that a damaged file cannot ask for endless work.
 _SCAN_CALL_RANGE_S, _SCAN_LEAST_CELLS = (0.05, 60.0), 10
@@ -64,6 +65,7 @@ class Description:
     uses_absolute_level: bool = False
     credit: str = ""
     scans: list[Scan] = field(default_factory=list)
+    retraining: dict[str, Any] = field(default_factory=dict)
 
     def names_in_graph(self, scan: Scan) -> tuple[str, str]:
         """Of a scan's input and output."""
@@ -79,6 +81,8 @@ class Description:
         if not self.scans:  # then every release can read it
             del entries["scans"]
             entries[_VERSION_KEY] = 1
+        if not self.retraining:
+            del entries["retraining"]
         return {key: json.dumps(value) for key, value in entries.items()}
 
     @classmethod
@@ -93,7 +97,7 @@ class Description:
                     f"it is in format {version}, newer than the format {FORMAT_VERSION} "
                     "that this Otolith reads; upgrade Otolith"
                 )
-            stored = {"scans": "[]", **metadata} if version < 2 else metadata
+            stored = {"retraining": "{}", **({"scans": "[]"} if version < 2 else {}), **metadata}
             entries = {f.name: json.loads(stored[f.name]) for f in fields(cls)}
             entries["scans"] = [Scan.from_entry(entry) for entry in entries["scans"]]
             description = cls(**entries)

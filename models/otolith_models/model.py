@@ -14,14 +14,21 @@ from otolith_dsp.arrays import Floats
 from otolith_dsp.errors import OtolithError
 from otolith_dsp.features.views import compute_views
 from otolith_dsp.sound import Sound, heard_band
-from otolith_models.description import FAMILIARITY_OUTPUT, SCORES_OUTPUT, UNKNOWN, Description, Scan
+from otolith_models.description import (
+    FAMILIARITY_OUTPUT,
+    SCORES_OUTPUT,
+    TAUGHT_OUTPUT,
+    UNKNOWN,
+    Description,
+    Scan,
+)
 
 if TYPE_CHECKING:
     from otolith_dsp.detection.detector import Detector
     from otolith_dsp.detection.event import Event
     from otolith_models.scanning import ScanningDetector
 
-BUILTIN_PATH = Path(__file__).parent / "builtin" / "builtin.onnx"
+BUILTIN_PATH = Path(__file__).absolute().parent / "builtin" / "builtin.onnx"
 # Far above any model, so that a recording given by mistake is not read into memory.
 _LARGEST_FILE_BYTES = 256 << 20
 _FATAL_ERRORS_ONLY = 4
@@ -43,21 +50,31 @@ class Answer:
 
 
 class Model:
-    """A trained model, or the built-in one. Several threads may use it at once."""
+    """A trained model, or the built-in one. Several threads may use it at once.
 
-    def __init__(self, path: str | os.PathLike[str] | None = None) -> None:
+    With `content`, the path only names it.
+    """
+
+    def __init__(
+        self, path: str | os.PathLike[str] | None = None, *, content: bytes | None = None
+    ) -> None:
         file = BUILTIN_PATH if path is None else Path(path)
         try:
-            content = _read(file)
+            content = content or _read(file)
             self._session = open_session(content)
             metadata = self._session.get_modelmeta().custom_metadata_map
             self.description = Description.from_metadata(metadata)
             self._check_graph()
         except OtolithError as error:
             raise OtolithError(f"Cannot use the model {file}: {error}.") from error
+        self.path = file.absolute()
         self.name = f"{file.stem}-{hashlib.sha256(content).hexdigest()[:8]}"
         self.labels = tuple(self.description.labels)
         self._reported: set[tuple[str, ...]] = set()
+
+    def warm_up(self) -> None:
+        """Compile or load its kernels now, so that live sound never waits."""
+        self.classify_sound(Sound.from_clip(np.random.default_rng(0).standard_normal(8_000), 4_000))
 
     def check_band(self, low_hz: float, high_hz: float) -> None:
         """Refuses a band that holds none of the model's sounds, and names, once, any it lacks."""
@@ -100,20 +117,30 @@ class Model:
 
     def classify_event(self, event: "Event") -> Answer:
         """For an event from `with_scans`. Only a scan can give the label that it searches for."""
-        scores, familiarity = self._run(compute_views(event.sound, self.description.views))
-        calls: dict[str, float] = getattr(event, "calls", {})
+        views = compute_views(event.sound, self.description.views)
+        return self.classify_views(views, getattr(event, "calls", None))
+
+    def classify_views(
+        self, views: dict[str, Floats], calls: dict[str, float] | None = None
+    ) -> Answer:
+        """`views` include the model's own. `calls` has the probability that each scan gave."""
+        scores, familiarity, taught = self._run(views)
         if not calls:
             return self._answer(scores, familiarity)
         scanned, chances = [self.labels.index(name) for name in calls], np.array([*calls.values()])
+        # What reviews taught about other labels stands, and the scans divide the rest.
+        taught[scanned] = 0
+        scores = np.maximum(scores - taught, 0)
         scores[self.labels.index(UNKNOWN)] += scores[scanned].sum()
         scores *= max(0.0, 1 - chances.sum())
-        scores[scanned] = chances / max(1.0, chances.sum())
+        scores[scanned] = chances / max(1.0, chances.sum()) * (1 - taught.sum())
+        scores += taught
         answer = self._answer(scores, familiarity)
         best = self.labels[int(scores.argmax())]
         return replace(answer, label=best) if best in calls else answer
 
     def classify_sound(self, sound: Sound) -> Answer:
-        return self._answer(*self._run(compute_views(sound, self.description.views)))
+        return self.classify_views(compute_views(sound, self.description.views))
 
     def classify_clip(self, samples: Floats, rate_hz: float) -> Answer:
         """One answer for samples of shape (frames,) or (frames, channels).
@@ -127,15 +154,19 @@ class Model:
         )
         self.check_band(0, rate_hz / 2)
         outputs = [self._run(compute_views(sound, self.description.views)) for sound in sounds]
-        scores, familiarities = zip(*outputs, strict=True)
+        scores, familiarities, _ = zip(*outputs, strict=True)
         return self._answer(
             pooled(np.array(scores), np.array(weights), self.labels), max(familiarities)
         )
 
-    def _run(self, views: dict[str, Floats]) -> tuple[Floats, float]:
-        batch = self._blanks | {name: view[np.newaxis] for name, view in views.items()}
-        scores, familiarity = self._session.run([SCORES_OUTPUT, FAMILIARITY_OUTPUT], batch)
-        return scores[0], float(familiarity[0])
+    def _run(self, views: dict[str, Floats]) -> tuple[Floats, float, Floats]:
+        """The scores, the familiarity, and the part of the scores that retraining gave."""
+        batch = self._blanks | {name: views[name][np.newaxis] for name in self.description.views}
+        extra = [TAUGHT_OUTPUT] if self.description.retraining else []
+        scores, familiarity, *taught = self._session.run(
+            [SCORES_OUTPUT, FAMILIARITY_OUTPUT, *extra], batch
+        )
+        return scores[0], float(familiarity[0]), taught[0][0] if taught else 0 * scores[0]
 
     def _scan(self, scan: Scan, picture: Floats) -> Floats:
         name, output = self.description.names_in_graph(scan)
@@ -160,7 +191,7 @@ class Model:
                 self.description.names_in_graph(scan)[0]: np.zeros((0, *Scan.PICTURE_SHAPE), "f4")
                 for scan in self.description.scans
             }
-            scores, _ = self._run(views)
+            scores = self._run(views)[0]
             for scan in self.description.scans:
                 np.asarray_chkfinite(self._scan(scan, np.zeros(Scan.PICTURE_SHAPE, np.float32)))
         except Exception as error:  # onnxruntime's errors share no narrower base.

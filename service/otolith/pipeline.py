@@ -16,7 +16,7 @@ from otolith_dsp.arrays import Floats
 from otolith_dsp.detection.detector import Detector, warm_up
 from otolith_dsp.detection.event import Event
 from otolith_dsp.errors import OtolithError
-from otolith_dsp.sound import Sound, heard_band
+from otolith_dsp.sound import heard_band
 from otolith_dsp.sources.source import Take, iso_time
 
 if TYPE_CHECKING:
@@ -125,6 +125,17 @@ class Pipeline:
             for event in detector.flush()
         ]
 
+    def use_model(self, model: "Model") -> None:
+        """Name sounds with this model from now on. The search for them goes on undisturbed.
+
+        So it must scan for the same calls, as a retrained model and its origin do.
+        """
+        if model is self._model:
+            return
+        if model.description.scans != (self._model.description.scans if self._model else []):
+            raise OtolithError(f"{model.name} scans for other calls; it needs a new pipeline")
+        self._model = model
+
     @property
     def bad_samples(self) -> int:
         """How many samples were NaN or infinite, and so were muted."""
@@ -198,17 +209,11 @@ class Settings:
     false_alarms_per_hour: float = 10.0
     channels: Sequence[int] | None = None
 
-    @property
-    def labels(self) -> list[str]:
-        """Every label that a detection can have."""
-        return sorted({*self.model.labels, "unknown"}) if self.model else []
-
     def warm_up(self) -> None:
         """Compile or load every kernel now, the model's too, so that live sound never waits."""
         warm_up()
         if self.model is not None:
-            samples = np.random.default_rng(0).standard_normal(8_000)
-            self.model.classify_sound(Sound.from_clip(samples, 4_000))
+            self.model.warm_up()
 
     def pipeline(self, take: Take, *, stream: str | None = None, early: bool = False) -> Pipeline:
         return Pipeline(

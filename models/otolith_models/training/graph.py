@@ -25,13 +25,13 @@ class Graph:
 
     def add(self, operator: str, *inputs: str | ArrayLike, **attributes: Any) -> str:
         """Adds a node and returns its value. Numbers become float32 or int64 constants."""
-        names = [item if isinstance(item, str) else self._constant(item) for item in inputs]
+        names = [item if isinstance(item, str) else self.constant(item) for item in inputs]
         output = f"{self._prefix}{operator}_{len(self._nodes)}"
         self._nodes.append(helper.make_node(operator, names, [output], **attributes))
         return output
 
     def double(self, value: ArrayLike) -> str:
-        return self._constant(value, np.float64)
+        return self.constant(value, np.float64)
 
     def sum_to_one(self, scores: str) -> str:
         return self.add("LpNormalization", scores, axis=-1, p=1)
@@ -74,9 +74,8 @@ class Graph:
         model.graph.node.extend(self._nodes)
         for name, value in outputs.items():
             model.graph.node.append(helper.make_node("Identity", [value], [name]))
-            model.graph.output.append(
-                helper.make_tensor_value_info(name, TensorProto.FLOAT, [None, None])
-            )
+            shape = [None] if name == FAMILIARITY_OUTPUT else [None, None]
+            model.graph.output.append(helper.make_tensor_value_info(name, TensorProto.FLOAT, shape))
         helper.set_model_props(model, metadata)
         content: bytes = model.SerializeToString()
         return content
@@ -87,7 +86,7 @@ class Graph:
             for name, shape in self._input_shapes.items()
         ]
 
-    def _constant(self, value: ArrayLike, real: type = np.float32) -> str:
+    def constant(self, value: ArrayLike, real: type = np.float32) -> str:
         array = np.asarray(value)
         array = array.astype(real if array.dtype.kind == "f" else np.int64)
         name = f"{self._prefix}constant_{len(self._constants)}"

@@ -19,6 +19,7 @@ import platformdirs
 from otolith.alerts.outbox import Outbox
 from otolith.alerts.rules import check_rule
 from otolith.pipeline import Settings, load_model
+from otolith.retraining.shelf import Shelf
 from otolith.server.access import arrange_access, given_token
 from otolith.server.ending import Ending
 from otolith.server.running import Job, StationServer, claim_port
@@ -61,7 +62,6 @@ def run_station(
     with ExitStack() as opened:
         listening = opened.enter_context(claim_port(config.host, config.port))
         settings = _warmed_settings(config)
-        _check_rules(config, settings)
         ending.be_careful()
         folder = config.data_dir or platformdirs.user_data_path("otolith", appauthor=False)
         if throw_away:
@@ -74,16 +74,19 @@ def run_station(
                 recording_budget_bytes=_as_bytes(config.recordings_gb),
             )
         )
+        shelf = Shelf(store, {name: each.model for name, each in settings.items()})
+        _check_rules(config, shelf)
         on_start()
         fate = "; its store is removed at exit" if throw_away else ""
         logger.info("Otolith %s, station %s%s", version("otolith"), config.name, fate)
         access = arrange_access(config, token, store.folder)
         streams = {name: (source or _NoFiles(), settings[name]) for name, source in sources.items()}
-        station = opened.enter_context(closing(Station(store, streams)))
+        station = opened.enter_context(closing(Station(store, streams, shelf)))
         outbox = Outbox(config.name, store, station.history, config.alerts, config.mqtt)
-        server = StationServer(Served(config.name, station, outbox, access), ending.asked)
+        served = Served(config.name, station, outbox, access, config.alerts)
+        server = StationServer(served, ending.asked)
         address = _address(config.host, listening)
-        _log_summary(config, settings, outbox)
+        _log_summary(config, shelf, outbox)
         logger.info(
             "Serving http://%s/ to at most %d subscribers", address, server.subscribers.most
         )
@@ -121,12 +124,12 @@ def _warmed_settings(config: Config) -> dict[str, Settings]:
     return settings
 
 
-def _check_rules(config: Config, settings: Mapping[str, Settings]) -> None:
-    """Each against the models of the streams that it watches."""
+def _check_rules(config: Config, shelf: Shelf) -> None:
+    """Each against the models in use on the streams that it watches."""
     for name, rule in config.alerts.items():
-        watched = settings.keys() & (rule.streams or settings)
-        labels = {label for stream in watched for label in settings[stream].labels}
-        check_rule(name, rule, labels, settings)
+        watched = rule.streams or config.streams
+        labels = {label for stream in watched for label in shelf.labels(stream)}
+        check_rule(name, rule, labels, config.streams)
 
 
 def _as_bytes(gigabytes: float | None) -> int | None:
@@ -137,7 +140,7 @@ def _address(host: str, listening: socket.socket) -> str:
     return f"{f'[{host}]' if ':' in host else host}:{listening.getsockname()[1]}"
 
 
-def _log_summary(config: Config, settings: Mapping[str, Settings], outbox: Outbox) -> None:
+def _log_summary(config: Config, shelf: Shelf, outbox: Outbox) -> None:
     for name, stream in config.streams.items():
         if stream.paths:
             pace = f"{stream.speed:g}x real time" if stream.speed else "full speed"
@@ -146,10 +149,13 @@ def _log_summary(config: Config, settings: Mapping[str, Settings], outbox: Outbo
             source = f"{stream.encoding} on standard input"
         else:
             source = f"input {stream.device!r}"
-        model = settings[name].model
-        logger.info(
-            "Stream %s: %s, %s", name, source, f"model {model.name}" if model else "no model"
-        )
+        model = shelf.in_use.get(name)
+        naming = f"model {model.name}" if model else "no model"
+        if model is not shelf.configured.get(name):
+            naming += f", chosen in place of {shelf.configured[name].name}"
+        logger.info("Stream %s: %s, %s", name, source, naming)
+    for problem in shelf.problems:
+        logger.warning("%s", problem)
     if destinations := outbox.backlog():
         logger.info("Sending to %s", ", ".join(destinations))
 

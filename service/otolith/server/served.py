@@ -1,8 +1,10 @@
 """What the routes speak of."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 from otolith.alerts.outbox import Outbox
+from otolith.alerts.settings import Rule
 from otolith.server.access import Access
 from otolith.station.station import Station
 
@@ -13,6 +15,7 @@ class Served:
     station: Station
     outbox: Outbox
     access: Access
+    rules: Mapping[str, Rule] = field(default_factory=dict)
 
     def labels(self) -> set[str]:
         """Earlier models' and reviewers' too. It reads the store."""

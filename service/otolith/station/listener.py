@@ -10,6 +10,7 @@ from datetime import UTC, datetime, timedelta
 from threading import Event
 
 from otolith.pipeline import Pipeline, Settings, Version, describe_failure
+from otolith.retraining.shelf import Shelf
 from otolith.station import replays
 from otolith.station.clipping import Clipper, Ring
 from otolith.station.effort import EffortLog
@@ -41,7 +42,13 @@ class Listener:
     """
 
     def __init__(
-        self, stream: str, source: Source, settings: Settings, store: Store, scribe: Scribe
+        self,
+        stream: str,
+        source: Source,
+        settings: Settings,
+        store: Store,
+        scribe: Scribe,
+        shelf: Shelf,
     ) -> None:
         self.stream = stream
         self.is_replay = isinstance(source, Replay)
@@ -54,6 +61,7 @@ class Listener:
         self.monitor = Monitor()
         self.recorder = Recorder(stream, store, self.report_gap)
         self._source, self._settings, self._store, self._scribe = source, settings, store, scribe
+        self._shelf = shelf
         self._collapse = CollapseWatch(settings.channels)
         self._stop = Event()
         self._live: tuple[Take, Ring] | None = None
@@ -164,6 +172,7 @@ class Listener:
 
     def _listen(self, take: Take, pipeline: Pipeline, replay: ReplayedFile | None) -> None:
         ring = Ring(take, self._settings.channels)
+        self.monitor.begin(take, ring)
         clipper = Clipper(ring, replay)
         key = replay.fingerprint if replay else secrets.token_hex(8)
         effort = EffortLog(self.stream, take, key, self._scribe, self._submit)
@@ -177,6 +186,8 @@ class Listener:
                     effort.set_status(item)
                     self._set_status(item)
                     continue
+                if model := self._shelf.in_use.get(self.stream):
+                    pipeline.use_model(model)
                 versions, start_s = pipeline.feed_versions(item), ring.end_s
                 ring.add(item)
                 self.monitor.feed(take, item, start_s)
@@ -189,6 +200,7 @@ class Listener:
                     reported = self._report_bad_samples(take, pipeline, reported)
                     next_report_s = self.heard_s + _BAD_SAMPLE_REPORT_S
         finally:
+            self.monitor.end()
             self.recorder.end_take()
             if replay and self._stop.is_set():
                 for sighting in clipper.cut_short(pipeline.flush_versions()):

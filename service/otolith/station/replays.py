@@ -19,7 +19,7 @@ def fingerprint(file: str, stream: str, settings: Settings, stop: threading.Even
     """Of the content and all that bears on its detections; None for a pipe, or if stopped."""
     how = [
         stream,
-        # A model's name ends in the hash of its content.
+        # The configured model, so that a switch stores no file twice. Its name ends in its hash.
         settings.model and settings.model.name.rpartition("-")[2],
         settings.band_hz and [float(hz) for hz in settings.band_hz],
         float(settings.false_alarms_per_hour),

@@ -6,6 +6,8 @@ from collections.abc import Callable, Mapping
 from datetime import timedelta
 
 from otolith.pipeline import Settings
+from otolith.retraining.shelf import Shelf
+from otolith.retraining.supervisor import Supervisor
 from otolith.station.entries import Note, now_text
 from otolith.station.history import History
 from otolith.station.listener import Listener
@@ -24,17 +26,28 @@ _HEARTBEAT_S = 10.0
 class Station:
     """Nothing is heard until its jobs run. Its properties do no I/O."""
 
-    def __init__(self, store: Store, streams: Mapping[str, tuple[Source, Settings]]) -> None:
+    def __init__(
+        self,
+        store: Store,
+        streams: Mapping[str, tuple[Source, Settings]],
+        shelf: Shelf | None = None,
+    ) -> None:
         self.store = store
         self.history = History(store)
-        self.labels = sorted({name for _, each in streams.values() for name in each.labels})
+        self.shelf = shelf or Shelf(store, {name: s.model for name, (_, s) in streams.items()})
+        self.supervisor = Supervisor(store, self.shelf)
         self._scribe = Scribe(store, self.history)
         self.listeners = [
-            Listener(name, source, settings, store, self._scribe)
+            Listener(name, source, settings, store, self._scribe, self.shelf)
             for name, (source, settings) in streams.items()
         ]
         self._live = [listener for listener in self.listeners if not listener.is_replay]
         self._log_budgets()
+
+    @property
+    def labels(self) -> list[str]:
+        """What the models in use can answer."""
+        return sorted({name for stream in self.shelf.in_use for name in self.shelf.labels(stream)})
 
     @property
     def storage_problem(self) -> str | None:
@@ -81,6 +94,7 @@ class Station:
     def close(self) -> None:
         """Closes the store too."""
         try:
+            self.supervisor.cancel()
             self._scribe.finish()
         finally:
             self.store.close()

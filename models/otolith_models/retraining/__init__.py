@@ -1,0 +1,1 @@
+"""Teaching a finished model from reviewed detections, without the data that it was made from."""

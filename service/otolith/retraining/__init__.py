@@ -1,0 +1,1 @@
+"""From people's reviews to a new model at work in a running station."""
