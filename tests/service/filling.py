@@ -15,7 +15,7 @@ _FIELDS = (
 )
 
 
-def fill(folder, count, rare=100_003):
+def fill(folder, count, rare=100_003, step_s=STEP_S):
     """Mostly shrimp. One in `rare` is a whale, and as few are on the stream `spare`.
 
     Times rise with the ids, but for a late one in 997, and one in 101 that is not known.
@@ -34,7 +34,7 @@ def fill(folder, count, rare=100_003):
                     ELSE 'snapping_shrimp' END,
                 i * 2654435761 % 10007 % 10000 / 10000.0,
                 iif(i % 101, {int(FIRST_TIME.timestamp()) * 1000}
-                    + {1000 * STEP_S} * (i - iif(i % 997, 0, 500)), NULL),
+                    + {1000 * step_s} * (i - iif(i % 997, 0, 500)), NULL),
                 CASE i % 4999 WHEN 1 THEN 'confirmed' WHEN 2 THEN 'rejected' ELSE 'unreviewed' END,
                 iif(i % 4999 IN (1, 2), 0, NULL)
             FROM n;

@@ -2,6 +2,7 @@
 
 import json
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from sqlite3 import Connection
@@ -28,6 +29,10 @@ _MONDAY_MS = 4 * _DAY_S * 1000
 _FIRST_MS, _LAST_MS = (to_ms(moment) for moment in (datetime.min, datetime.max))
 # Grouping a row of `hourly_counts` costs about as much as scanning this many detections.
 _DETECTIONS_AN_HOURLY_ROW = 5
+# GROUP BY would sort every detection. Instead SQLite writes the number of each one's interval, as
+# three digits that fit a byte, and numpy counts those.
+_FIRST_PLACE = 100
+_PLACE = f"(d.time_ms - :origin_ms) / :interval_ms + {_FIRST_PLACE}"
 
 Counts = dict[str, NDArray[np.int64]]
 
@@ -74,15 +79,26 @@ def timeline(connection: Connection, query: DetectionQuery, utc_offset_min: int)
     """Call it in a transaction, so that all its parts are of one moment."""
     parameters = search.parameters_of(query)
     grid = _Grid.over(*_range_ms(connection, query, parameters), 60_000 * utc_offset_min)
-    parameters |= vars(grid)
-    counts: Counts = defaultdict(lambda: np.zeros(grid.count, np.int64))
-    untimed: dict[str, int] = {}
-    for since_ms, until_ms in _add_whole_hours(connection, query, parameters, grid, counts):
-        part = {"since_ms": since_ms, "until_ms": until_ms}
-        _add_scan(connection, query, parameters | part, grid, counts)
-    if not query.since and not query.until:
-        untimed = _untimed(connection, query, parameters, counts)
-    timed = {label: row.tolist() for label, row in sorted(counts.items()) if row.any()}
+    parameters |= {"origin_ms": grid.origin_ms, "interval_ms": grid.interval_ms}
+    parameters |= {"since_ms": grid.since_ms, "until_ms": grid.until_ms}
+    # After each label's intervals comes its count of detections with no time.
+    counts: Counts = defaultdict(lambda: np.zeros(grid.count + 1, np.int64))
+    wants_untimed = not query.since and not query.until
+    if left := _add_whole_hours(connection, query, parameters, grid, counts):
+        for since_ms, until_ms in left:
+            part = {"since_ms": since_ms, "until_ms": until_ms}
+            _add_range(connection, query, parameters | part, counts)
+        if wants_untimed:
+            _add_rest_as_untimed(connection, query, parameters, counts)
+    elif wants_untimed:
+        place = f"ifnull({_PLACE}, {_FIRST_PLACE + grid.count})"
+        statement = f"""SELECT label, group_concat({_places_in_block(place)}, '') FROM blocks b
+            WHERE top_confidence >= :confidence {search.of_kind(query)} GROUP BY label"""
+        _add_places(connection.execute(statement, parameters), counts)
+    else:
+        _add_range(connection, query, parameters, counts)
+    timed = {label: row[:-1].tolist() for label, row in sorted(counts.items()) if row[:-1].any()}
+    untimed = {label: int(row[-1]) for label, row in sorted(counts.items()) if row[-1]}
     return Timeline(
         since=to_text(grid.since_ms),
         until=to_text(grid.until_ms),
@@ -121,16 +137,15 @@ def _add_whole_hours(
     grid: _Grid,
     counts: Counts,
 ) -> list[tuple[int, int]]:
-    """Count from the hourly summary where it can serve, and give the ranges that are left."""
+    """Count from the hourly summary where it can serve, and then give the ranges left."""
     # The summary's hours are rounded towards 1970, so its hour 0 is twice as long.
     first, end = max(1, -(-grid.since_ms // HOUR_MS)), grid.until_ms // HOUR_MS
-    whole = [(grid.since_ms, grid.until_ms)]
     if query.min_confidence or grid.origin_ms % HOUR_MS or grid.interval_ms % HOUR_MS:
-        return whole
+        return []
     hours = f"FROM hourly_counts WHERE hour >= {first} AND hour < {end}"
     rows, detections = connection.execute(f"SELECT count(), total(count) {hours}").fetchone()
     if rows * _DETECTIONS_AN_HOURLY_ROW >= detections:
-        return whole
+        return []
     (text,) = connection.execute(
         f"""SELECT json_group_array(json_array(label, place, count)) FROM (
             SELECT label, (hour * {HOUR_MS} - :origin_ms) / :interval_ms place, sum(count) count
@@ -142,57 +157,59 @@ def _add_whole_hours(
     return [(grid.since_ms, first * HOUR_MS), (end * HOUR_MS, grid.until_ms)]
 
 
-def _add_scan(
-    connection: Connection,
-    query: DetectionQuery,
-    parameters: dict[str, Any],
-    grid: _Grid,
-    counts: Counts,
+def _add_range(
+    connection: Connection, query: DetectionQuery, parameters: dict[str, Any], counts: Counts
 ) -> None:
-    """Each detection becomes one ASCII character, its interval's number: GROUP BY would sort."""
-    places = "group_concat(char((d.time_ms - :origin_ms) / :interval_ms + 1), '')"
-    wanted = "d.confidence >= :confidence AND d.time_ms >= :since_ms AND d.time_ms < :until_ms"
-    statement = f"""
-        SELECT label, group_concat((
-            SELECT {places} FROM detections d INDEXED BY detections_by_block
-            WHERE {search.IN_BLOCK} AND {wanted}
-        ), '') FROM blocks b WHERE top_confidence >= :confidence
+    in_time = "AND d.time_ms >= :since_ms AND d.time_ms < :until_ms"
+    statement = f"""SELECT label, group_concat(iif(first_ms >= :since_ms AND last_ms < :until_ms,
+            {_places_in_block(_PLACE)}, {_places_in_block(_PLACE, in_time)}), '')
+        FROM blocks b WHERE top_confidence >= :confidence
         AND last_ms >= :since_ms AND first_ms < :until_ms {search.of_kind(query)} GROUP BY label"""
     if search.are_few(connection, parameters["since_ms"], parameters["until_ms"]):
-        statement = f"""SELECT label, {places} FROM detections d INDEXED BY detections_by_time
-            WHERE {wanted} {search.of_kind(query)} GROUP BY label"""
-    for label, text in connection.execute(statement, parameters):
-        numbers = np.frombuffer((text or "").encode(), np.uint8)
-        counts[label] += np.bincount(numbers, minlength=grid.count + 1)[1:]
+        statement = f"""SELECT label, group_concat({_PLACE}, '')
+            FROM detections d INDEXED BY detections_by_time
+            WHERE confidence >= :confidence {in_time} {search.of_kind(query)} GROUP BY label"""
+    _add_places(connection.execute(statement, parameters), counts)
 
 
-def _untimed(
-    connection: Connection, query: DetectionQuery, parameters: dict[str, Any], timed: Counts
-) -> dict[str, int]:
-    """What is left of each label when the timed ones are taken away."""
+def _places_in_block(place: str, condition: str = "") -> str:
+    return f"""(SELECT group_concat({place}, '') FROM detections d INDEXED BY detections_by_block
+        WHERE {search.IN_BLOCK} AND d.confidence >= :confidence {condition})"""
+
+
+def _add_places(rows: Iterable[tuple[str, str | None]], counts: Counts) -> None:
+    for label, text in rows:
+        digits = np.frombuffer((text or "").encode(), np.uint8).reshape(-1, 3) - ord("0")
+        places = 100 * digits[:, 0] + 10 * digits[:, 1] + digits[:, 2] - _FIRST_PLACE
+        counts[label] += np.bincount(places, minlength=len(counts[label]))
+
+
+def _add_rest_as_untimed(
+    connection: Connection, query: DetectionQuery, parameters: dict[str, Any], counts: Counts
+) -> None:
     statement = "SELECT label, detections FROM labels b WHERE 1"
-    if query.streams or query.reviews or query.min_confidence:
-        statement = f"""SELECT label, sum((
-            SELECT count() FROM detections d INDEXED BY detections_by_block
-            WHERE {search.IN_BLOCK} AND d.confidence >= :confidence
-        )) FROM blocks b WHERE 1"""
+    if query.streams or query.reviews:
+        statement = f"""SELECT label, sum((SELECT count() FROM detections d
+            INDEXED BY detections_by_block WHERE {search.IN_BLOCK})) FROM blocks b WHERE 1"""
     rows = connection.execute(f"{statement} {search.of_kind(query)} GROUP BY label", parameters)
-    return {label: left for label, count in rows if (left := count - int(timed[label].sum()))}
+    for label, count in rows:
+        counts[label][-1] = count - counts[label].sum()
 
 
 def _listened(
     connection: Connection, query: DetectionQuery, parameters: dict[str, Any], grid: _Grid
 ) -> list[float]:
-    """The mean over the chosen streams, or over all that listened at some time in the range."""
+    """The mean over the chosen streams, or else over those that were in service in the range."""
     rows = connection.execute(
-        f"""SELECT group_concat(start_ms || ',' || end_ms) FROM effort
-        WHERE start_ms < :until_ms AND end_ms > :since_ms
-        {search.among("stream", "streams", query.streams)} GROUP BY stream""",
+        f"""SELECT group_concat(start_ms || ',' || end_ms)
+            FILTER (WHERE start_ms < :until_ms AND end_ms > :since_ms)
+        FROM effort WHERE 1 {search.among("stream", "streams", query.streams)}
+        GROUP BY stream HAVING min(start_ms) < :until_ms AND max(end_ms) > :since_ms""",
         parameters,
     ).fetchall()
     edges_ms = np.append(grid.starts_ms, grid.until_ms).clip(grid.since_ms)
     heard_ms = np.zeros(len(edges_ms))
-    for (text,) in rows:
+    for text in filter(None, (text for (text,) in rows)):
         starts, ends = np.array(sorted(np.reshape(json.loads(f"[{text}]"), (-1, 2)).tolist())).T
         # Periods overlap where the clock was set back, and that time counts once.
         ends = np.maximum.accumulate(ends)
