@@ -6,6 +6,7 @@ import json
 import os
 import random
 import re
+import sqlite3
 import subprocess
 import sys
 import tempfile
@@ -15,6 +16,7 @@ from contextlib import closing, suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
+import httpx
 import numpy as np
 import psutil
 import soundfile
@@ -26,7 +28,7 @@ from otolith.store import DetectionQuery, Store
 from otolith_dsp.simulation import Sea
 from otolith_dsp.sources.files import read_audio
 from tests.service.filling import FIRST_TIME, STEP_S, fill
-from tests.service.support import OTOLITH, pings
+from tests.service.support import OTOLITH, Serving, pings
 
 RATE_HZ = 8000
 
@@ -164,7 +166,7 @@ def pages(folder, rows):
             (None, datetime(2000, 1, 1, tzinfo=UTC)),
         ],
         "reviews": [(), ["unreviewed"], ["confirmed", "rejected"]],
-        "order": ["newest", "oldest"],
+        "order": ["newest", "oldest", "uncertain"],
         "cursor": [None, rows // 3],
     }
     with closing(Store(folder)) as store:
@@ -193,8 +195,70 @@ def pages(folder, rows):
     print(f"\n{len(counts)} daily counts in {1000 * counted_s:.0f} ms; {size_gb:.1f} GB on disk")
 
 
+def console(folder, rows):
+    """What the history and review pages ask, over HTTP. Every detection has a clip's box."""
+    Store(folder).close()
+    fill(folder, rows)
+    with closing(sqlite3.connect(folder / "otolith.db")) as connection, connection:
+        connection.execute(
+            "INSERT INTO boxes SELECT id, 50 + id * 7 % 997, 1100 + id * 13 % 9973,"
+            " 1000 + id % 89, id % 101 / 50.0 FROM detections"
+        )
+    middle = (FIRST_TIME + timedelta(seconds=rows * STEP_S / 2)).replace(tzinfo=None)
+    choices = [
+        ["", "label=snapping_shrimp", "label=fish,sonar,unknown"],
+        ["", "stream=north"],
+        ["", "min_confidence=0.01", "min_confidence=0.9"],
+        ["", "review=unreviewed"],
+        ["", f"since={middle:%FT%T}", f"since={middle:%FT%T}&until={middle + timedelta(2):%FT%T}"],
+    ]
+    filters = ["&".join(filter(None, parts)) for parts in itertools.product(*choices)]
+    asked = {
+        "counts?utc_offset_min=0": filters,
+        "counts?utc_offset_min=330": filters[::5],
+        "detections?order=uncertain&limit=48": filters,
+        "detections/5/similar?limit=48": filters[::11],
+    }
+    with Serving(folder) as station:
+
+        def timed(path):
+            began_s = time.perf_counter(), time.process_time()
+            station.get(f"/v1/{path}").raise_for_status()
+            return time.perf_counter() - began_s[0], time.process_time() - began_s[1]
+
+        def row(route):
+            spent_ms = 1000 * np.array([timed(f"{route}&{each}") for each in asked[route]])
+            spread_ms = np.quantile(spent_ms, [0.5, 1], axis=0).T.ravel()
+            return [route, len(spent_ms), *spread_ms.round()]
+
+        heading = ["Filters", "Median, ms", "Slowest", "Median CPU, ms", "Slowest CPU"]
+        print_table([f"{rows:,} rows", *heading], map(row, asked))
+        process, began_s, size, memory = psutil.Process(), time.process_time(), 0, []
+        with httpx.stream("GET", f"http://{station.address}/v1/export.csv", trust_env=False) as csv:
+            for piece in csv.iter_raw():
+                size += len(piece)
+                memory.append(process.memory_info().rss / 1e6)
+        print(
+            f"\nexport.csv: {size / 1e6:.0f} MB in {time.process_time() - began_s:.0f} s of CPU;"
+            f" memory {memory[0]:.0f} MB at first, at most {max(memory):.0f} MB"
+        )
+
+
+def thumbnails(folder, minutes):
+    write_sea(folder / "sea.wav", 48_000, 60 * minutes)
+    replay(folder / "sea.wav", folder / "data")
+    with Serving(folder / "data") as station, httpx.Client(trust_env=False) as client:
+        rows = station.get("/v1/detections?limit=48").json()["detections"]
+        began_s = time.perf_counter(), time.process_time()
+        for row in rows:
+            url = f"http://{station.address}/v1/detections/{row['id']}/spectrogram.png"
+            client.get(url).raise_for_status()
+        wall_s, cpu_s = time.perf_counter() - began_s[0], time.process_time() - began_s[1]
+    print(f"\n{len(rows)} thumbnails, one after another: {wall_s:.2f} s, {cpu_s:.2f} s of CPU")
+
+
 def main():
-    parts = {"kills": kills, "day": day, "ratio": ratio, "pages": pages}
+    parts = {part.__name__: part for part in (kills, day, ratio, pages, console, thumbnails)}
     arguments = start(
         __doc__,
         list(parts),
@@ -202,6 +266,8 @@ def main():
         day=(24, "hours at 8 kHz"),
         ratio=(10, "minutes at 48 kHz"),
         pages=(10_000_000, "stored detections, at about 0.7 kB each"),
+        console=(1_000_000, "stored detections"),
+        thumbnails=(4, "minutes at 48 kHz"),
     )
     for name in arguments.only:
         with tempfile.TemporaryDirectory() as folder:

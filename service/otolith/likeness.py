@@ -1,20 +1,100 @@
-"""More like this."""
+"""More like this: stored detections ranked by how much they sound like one of them.
 
+Three distances from 0 to 1 are averaged, each dearer than the last and so taken for fewer: between
+boxes, between the encoder's embeddings of the sounds in them, and between those of the whole clips,
+which hold what a box left out of a call. Nothing is computed until somebody asks.
+"""
+
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from functools import lru_cache
 from typing import Any
 
+import numpy as np
+
 from otolith.store import DetectionQuery, Store
+from otolith.store.boxes import Neighbour
+from otolith.store.clips import Clip
+from otolith_dsp.arrays import Floats
+from otolith_dsp.errors import OtolithError
+from otolith_dsp.features.views import compute_views
+from otolith_dsp.sound import Sound
+
+Row = dict[str, Any]
+Cutter = Callable[[Clip, Row], Sound]
 
 MOST_LIKE = 200
+# How many are compared in the second and third steps. More did not rank better.
+_SHORTLIST, _FINALISTS = 300, 64
+# A step also ends after this many samples of each sound, on average: 4 s at 48 kHz.
+_SAMPLES_EACH = 200_000
+# About 1 kB each.
+_KEPT_EMBEDDINGS = 8192
+
+
+def sound_in_box(clip: Clip, row: Row) -> Sound:
+    """A stored detection's sound, as the stream gave it to the model."""
+    from otolith_models.datasets.labelled import Box
+    from otolith_models.retraining.recutting import recut
+
+    start_s, end_s = (row[edge] - clip.start_s for edge in ("start_s", "end_s"))
+    box = Box(start_s, end_s, row["low_hz"], row["high_hz"])
+    return recut(clip.samples, clip.rate_hz, box, None if row["click_count"] else row["snr_db"])
+
+
+def _whole_clip(clip: Clip, row: Row) -> Sound:
+    if clip.samples.min() == clip.samples.max():
+        raise OtolithError("its clip is silent")
+    return Sound.from_clip(clip.samples / np.abs(clip.samples).max(), clip.rate_hz)
 
 
 class Likeness:
+    """Searches take turns, so that together they never use more than a core."""
+
     def __init__(self, store: Store) -> None:
         self._store = store
+        self._turn = threading.Lock()
+        self._remembered = lru_cache(_KEPT_EMBEDDINGS)(self._embedding)
 
-    def most_like(
-        self, example: dict[str, Any], query: DetectionQuery
-    ) -> tuple[list[dict[str, Any]], int]:
-        rows, searched = self._store.nearest_boxes(example, query)
-        for row in rows:
-            row["likeness"] = round(1 - row.pop("box_distance"), 4)
-        return rows, searched
+    def most_like(self, example: Row, query: DetectionQuery) -> tuple[list[Row], int]:
+        """Rows with a `likeness`, the best first, and how many detections were searched."""
+        near, searched = self._store.nearest_boxes(example, replace(query, limit=_SHORTLIST))
+        distances = np.array([each.distance for each in near])
+        if example["has_clip"]:
+            with self._turn:
+                in_box = self._distances(example, near, sound_in_box)
+                best = np.argsort(in_box + distances / 2, kind="stable")
+                best = best[: max(_FINALISTS, query.limit)]
+                whole = np.ones(len(near))
+                whole[best] = self._distances(example, [near[at] for at in best], _whole_clip)
+            distances = (distances + in_box + whole) / 3
+        order = np.argsort(distances, kind="stable")[: query.limit]
+        return [near[at].row | {"likeness": round(1 - distances[at], 4)} for at in order], searched
+
+    def _distances(self, example: Row, others: list[Neighbour], cut: Cutter) -> Floats:
+        """What cannot be compared, or is not reached, counts as quite unlike."""
+        distances, samples_left = np.ones(len(others)), _SAMPLES_EACH * max(len(others), _FINALISTS)
+        own, _ = self._embedding(example["id"], cut)
+        for place, other in enumerate(others):
+            if own is None or samples_left <= 0:
+                break
+            embedding, sample_count = self._remembered(other.row["id"], cut, other.version)
+            samples_left -= sample_count
+            if embedding is not None:
+                distances[place] = np.clip(1 - own @ embedding, 0, 1)
+        return distances
+
+    def _embedding(self, id: int, cut: Cutter, version: object = None) -> tuple[Floats | None, int]:
+        """A unit vector and the clip's length. `version` only tells the cache of a change."""
+        from otolith_models.encoder.trained import VIEW, encoded
+
+        row, clip = self._store.detection(id), self._store.clip(id)
+        if row is None or clip is None:
+            return None, 0
+        with suppress(OtolithError):
+            embedding = encoded(compute_views(cut(clip, row), [VIEW]))[VIEW]
+            if np.isfinite(embedding).all():
+                return embedding.copy(), len(clip.samples)
+        return None, len(clip.samples)

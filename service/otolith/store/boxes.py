@@ -1,30 +1,32 @@
 """The first step of a search by likeness: the detections nearest to one in band and length."""
 
+import json
 from sqlite3 import Connection
-from typing import Any
+from typing import Any, NamedTuple
 
 from otolith.store import search
 from otolith.store.records import DetectionQuery
 
-# How much each measure counts, and what is added to it so that a ratio of tiny values is no gulf.
-MEASURES = {
-    "low_hz": (1.0, 5.0),
-    "high_hz": (1.0, 5.0),
-    "peak_hz": (1.0, 5.0),
-    "length_s": (1.0, 0.01),
-}
-# |a - b| / (a + b) is like a logarithm of the ratio, which not every SQLite has, but bounded.
+# What is added to each measure, so that the ratio of two tiny values is no gulf.
+_SLACKS = {"low_hz": 5.0, "high_hz": 5.0, "peak_hz": 5.0, "length_s": 0.01}
+# |a - b| / (a + b) is like the logarithm of a ratio, which not every SQLite has, but under 1.
 _DISTANCE = " + ".join(
-    f"{weight} * abs({name} - :{name}) / ({name} + :{name} + {2 * slack})"
-    for name, (weight, slack) in MEASURES.items()
+    f"abs({name} - :{name}) / ({name} + :{name} + {2 * slack})" for name, slack in _SLACKS.items()
 )
+
+
+class Neighbour(NamedTuple):
+    """`distance` is from 0 to 1. `version` changes when the detection or its clip does."""
+
+    row: dict[str, Any]
+    distance: float
+    version: tuple[int, int]
 
 
 def nearest(
     connection: Connection, example: dict[str, Any], query: DetectionQuery
-) -> tuple[list[dict[str, Any]], int]:
-    """Each row has a `box_distance` from 0 to 1."""
-    parameters = search.parameters_of(query) | {name: example.get(name) for name in MEASURES}
+) -> tuple[list[Neighbour], int]:
+    parameters = search.parameters_of(query) | {name: example.get(name) for name in _SLACKS}
     parameters |= {"id": example["id"], "length_s": example["end_s"] - example["start_s"]}
     filters = search.of_kind(query).strip()
     if query.since or query.until:
@@ -33,13 +35,16 @@ def nearest(
         filters += " AND confidence >= :confidence"
     others = f"""FROM boxes {"CROSS JOIN detections USING (id)" if filters else ""}
         WHERE boxes.id != :id {filters}"""
-    (searched,) = connection.execute(f"SELECT count() {others}", parameters).fetchone()
-    distances = dict(
-        connection.execute(
-            f"SELECT id, {_DISTANCE} distance {others} ORDER BY distance, id DESC LIMIT :limit",
-            parameters,
-        )
-    )
-    rows = search.several(connection, distances)
-    whole = sum(weight for weight, _ in MEASURES.values())
-    return [rows[id] | {"box_distance": each / whole} for id, each in distances.items()], searched
+    # Ties go to the oldest: each newer one would otherwise displace a row in the sorter.
+    searched, text = connection.execute(
+        f"""SELECT (SELECT count() {others}), json_group_array(json_array(distance, id, seq, bytes))
+        FROM (SELECT id, {_DISTANCE} distance {others} ORDER BY distance, id LIMIT :limit)
+        JOIN detections USING (id) LEFT JOIN clips USING (id)""",
+        parameters,
+    ).fetchone()
+    found = sorted(json.loads(text))
+    rows = search.several(connection, [id for _, id, _, _ in found])
+    near = [
+        Neighbour(rows[id], total / len(_SLACKS), (seq, size)) for total, id, seq, size in found
+    ]
+    return near, searched

@@ -98,7 +98,7 @@ class Store:
 
     def nearest_boxes(
         self, example: dict[str, Any], query: DetectionQuery
-    ) -> tuple[list[dict[str, Any]], int]:
+    ) -> tuple[list[boxes.Neighbour], int]:
         """Detections with a clip, nearest in band and length first, and how many were compared."""
         with self._database.reading() as connection:
             return boxes.nearest(connection, example, query)
