@@ -35,7 +35,7 @@ def test_a_faint_or_loud_sound_is_the_brightest_thing_on_a_dark_ground(name, ene
     at_s = frame.start_s + (columns.mean() + 0.5) / 240 * frame.length_s
     hz = frame.high_hz * (frame.low_hz / frame.high_hz) ** ((rows.mean() + 0.5) / 150)
     assert sound.box.start_s < at_s < sound.box.end_s
-    assert 0.99 * sound.box.low_hz < hz < 1.01 * sound.box.high_hz  # a row is 1% wide
+    assert sound.box.low_hz < hz < sound.box.high_hz
     assert shades.max() > 240 and np.median(shades) < 64
 
 

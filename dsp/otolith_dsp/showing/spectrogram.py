@@ -17,6 +17,8 @@ from otolith_dsp.sound import fast_size
 _CONTEXT_SHARE, _CONTEXT_RATIO = 0.45, 1.5
 # It spans at least two octaves, and so many cycles of its middle frequency.
 _LEAST_RATIO, _LEAST_CYCLES, _LEAST_S = 4.0, 24, 0.012
+# But a tone has only so many times its band on each side: thinner than a row, it would fade.
+_MOST_CONTEXT_BANDS = 15
 _LOWEST_HZ = 10.0
 # A Gaussian is negligible this many deviations from its middle.
 _REACH = 4.0
@@ -43,8 +45,9 @@ def close_frame(sound: Excerpt) -> Box:
     least_s = max(_LEAST_S, _LEAST_CYCLES / middle_hz)
     margin_s = max(_CONTEXT_SHARE * box.length_s, (least_s - box.length_s) / 2)
     high_hz = max(box.high_hz * _CONTEXT_RATIO, middle_hz * _LEAST_RATIO**0.5)
-    high_hz = min(high_hz, sound.rate_hz / 2)
-    low_hz = min(box.low_hz / _CONTEXT_RATIO, high_hz / _LEAST_RATIO)
+    most_hz = max(_MOST_CONTEXT_BANDS * (box.high_hz - box.low_hz), 0.05 * middle_hz)
+    high_hz = min(high_hz, sound.rate_hz / 2, box.high_hz + most_hz)
+    low_hz = max(min(box.low_hz / _CONTEXT_RATIO, high_hz / _LEAST_RATIO), box.low_hz - most_hz)
     start_s, end_s = box.start_s - margin_s, box.end_s + margin_s
     return Box(max(start_s, sound.start_s), min(end_s, sound.end_s), low_hz, high_hz)
 
