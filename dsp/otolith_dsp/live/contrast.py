@@ -15,7 +15,7 @@ _DEEPEST_DB = 100.0
 # Noise flickers more in rows of few bins. A step is a row's flicker plus this.
 _STEP_DB = 2.0
 # The curve rises from this many steps under the background, and is half way up this far above.
-_BLACK_STEPS, _HALF_STEPS = 1.5, 5.2
+_BLACK_STEPS, _HALF_STEPS = 1.3, 4.2
 _SILENCE = 1e-30
 
 

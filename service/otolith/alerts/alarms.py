@@ -63,7 +63,7 @@ class _Watch:
         self.alarm = Alarm.model_validate({**memory.get("alarm", {}), **about})
         self.after: int = memory["after"]
         self._quiet_from_s = time.monotonic()
-        self._troubled: set[str] = set()
+        self._states: dict[str, str] = {}
 
     def to_dict(self) -> dict[str, Any]:
         kept = self.alarm.model_dump(
@@ -104,12 +104,12 @@ class _Watch:
                 return "detection" if is_match else None
             case "gap" if message["reason"] not in _HEARD_GAPS:
                 return "start" if message["reason"] == "station_down" else "gap"
-            case "status" if message["state"] not in ("listening", "already_stored"):
-                self._troubled.add(message["stream"])
-                return "gap"
-            case "status" if message["stream"] in self._troubled:
-                self._troubled.remove(message["stream"])
-                return "gap"
+            case "status" if message["state"] != "already_stored":
+                before = self._states.get(message["stream"])
+                self._states[message["stream"]] = message["state"]
+                # Each file of a replay says "listening" again.
+                if not before == message["state"] == "listening":
+                    return "gap" if before else "start"
         return None
 
 
@@ -125,8 +125,7 @@ class Alarms:
             name: _Watch(name, rule, known.get(name, {"after": history.last_seq}))
             for name, rule in rules.items()
         }
-        places = [watch.after for watch in self._watches.values()]
-        self._reader = history.reader(min(places, default=history.last_seq))
+        self._reader = history.reader(self.judged_seq)
         self._saved, self._saved_at_s = saved, 0.0
         self._is_unsaved = True
         self._news = threading.Event()
@@ -135,6 +134,10 @@ class Alarms:
         if rules:
             history.listeners.append(self.wake)
         self._save()
+
+    @property
+    def judged_seq(self) -> int:
+        return min((watch.after for watch in self._watches.values()), default=self._seq_at_start)
 
     def wake(self) -> None:
         self._news.set()

@@ -47,7 +47,7 @@ class PictureViewer:
             if self._run:
                 yield from self._columns(self._run[1].feed(piece.samples))
         if pieces:
-            yield _level(pieces[-1])
+            yield _level(pieces)
         elif self._run and self._run[0] is not running:
             yield from self._finish()
 
@@ -111,10 +111,9 @@ def _time(take: Take, stream_s: float) -> str | None:
     return iso_time(moment) if moment else None
 
 
-def _level(piece: Piece) -> str:
-    take = piece.take
+def _level(pieces: list[Piece]) -> str:
+    piece, take = pieces[-1], pieces[-1].take
     samples = piece.samples[-math.ceil(_LEVEL_S * take.rate_hz) :]
-    peak = float(abs(samples).max())
     end_s = piece.start_s + len(piece.samples) / take.rate_hz
     return json.dumps(
         {
@@ -122,8 +121,8 @@ def _level(piece: Piece) -> str:
             "end_s": round(end_s, 4),
             "time": _time(take, end_s),
             "rms_dbfs": _dbfs(float(samples.std())),
-            "peak_dbfs": _dbfs(peak),
-            "clipped": bool(peak >= CLIPPING),
+            "peak_dbfs": _dbfs(float(abs(samples).max())),
+            "clipped": any(abs(each.samples).max() >= CLIPPING for each in pieces),
         }
     )
 

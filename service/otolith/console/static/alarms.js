@@ -67,7 +67,8 @@ function ruleRow(rule, banners, clocks, acknowledge) {
   let shown;
   const text = el("span", { class: "grow", role: "alert" });
   const open = el("button", { onclick: () => openDetection(shown.latest.id) }, "Open");
-  const banner = el("div", { class: "banner bad row alarm" }, text, open, el("button", { onclick: () => acknowledge(shown) }, "Acknowledge"));
+  const answer = el("button", { onclick: () => acknowledge(shown) }, "Acknowledge");
+  const banner = el("div", { class: "banner bad row alarm" }, text, el("div", { class: "row" }, open, answer));
   const [figure, cause] = [el("b"), el("span", { class: "muted" })];
   const clock = el("span", { class: "alarm-clock" }, el("bdi", {}, rule), figure, cause);
   banners.append(banner);

@@ -42,7 +42,7 @@ function show(root, stream, params, timeline, signal) {
   const picture = new Picture(timeline, detections, () => setPaused(false), signal);
   const list = listing(detections, (chosenId) => picture.change({ chosenId }), signal);
   const input = inputPanel();
-  const overlay = el("div", { class: "live-overlay", role: "status" });
+  const note = el("div", { class: "live-note", role: "status" });
   const axisNote = el("span");
   const wanted = () => ({ stream, channel: /^[1-9]\d{0,5}$/.test(params.get("channel")) ? params.get("channel") : null });
   let [watching, listening, refusal] = [null, null, ""];
@@ -85,13 +85,13 @@ function show(root, stream, params, timeline, signal) {
     input.showHealth(health);
     const hasPicture = timeline.runs.length > 0;
     const key = JSON.stringify([refusal, hasPicture, health?.state]);
-    if (overlay.dataset.key === key) return;
-    overlay.dataset.key = key;
+    if (note.dataset.key === key) return;
+    note.dataset.key = key;
     const toHistory = el("a", { href: linkTo("history", { stream }) }, "See what was heard");
-    if (refusal) fill(overlay, el("p", {}, refusal));
-    else if (health?.state === "ended") fill(overlay, el("p", {}, hasPicture ? "The stream has ended, and this is its last sound. " : "The stream has ended. ", toHistory));
-    else if (["dead", "failed", "wrong_rate"].includes(health?.state)) fill(overlay, el("p", {}, "No sound is coming in. Check the hydrophone, its cable and the station's log."));
-    else fill(overlay, !hasPicture && el("p", {}, "Waiting for sound…"));
+    if (refusal) fill(note, el("p", {}, refusal));
+    else if (health?.state === "ended") fill(note, el("p", {}, hasPicture ? "The stream has ended, and this is its last sound. " : "The stream has ended. ", toHistory));
+    else if (["dead", "failed", "wrong_rate"].includes(health?.state)) fill(note, el("p", {}, "No sound is coming in. Check the hydrophone, its cable and the station's log."));
+    else fill(note, !hasPicture && el("p", {}, "Waiting for sound…"));
   }
 
   function onMessage(message) {
@@ -131,9 +131,10 @@ function show(root, stream, params, timeline, signal) {
 
   fill(root, el("div", { class: "live" },
     el("section", { class: "panel live-sea", "aria-label": "Spectrogram" },
-      el("div", { class: "row" }, tabs, el("div", { class: "row live-controls" }, channel, band, span, pause, listen)),
-      el("div", { class: "live-picture" }, picture.canvas, overlay),
-      el("div", { class: "row muted small" }, el("span", { class: "grow wide-only" }, "Brighter is louder than the background. Click a box to open its detection."), axisNote)),
+      el("div", { class: "row live-head" }, tabs, el("div", { class: "row live-controls" }, channel, band, span, pause, listen)),
+      note,
+      el("div", { class: "live-picture" }, picture.canvas),
+      el("div", { class: "row muted small live-foot" }, el("span", { class: "grow wide-only" }, "Brighter is louder than the background, and ? is an unknown sound. Click a box to open it."), axisNote)),
     input.root,
     list.root));
   channel.hidden = true;

@@ -16,7 +16,7 @@ function describe(detection) {
   return [
     labelChip(shownLabel(detection)),
     el("span", { class: "number" }, review?.verdict ?? percentText(confidence)),
-    el("span", { class: "muted small facts" }, facts.filter(Boolean).join(" · ")),
+    el("span", { class: "muted small live-facts" }, facts.filter(Boolean).join(" · ")),
     el("span", { class: "muted small number", title: whenText(detection, { withZone: true }) }, when),
   ];
 }

@@ -1,7 +1,7 @@
 // Draws one frame of the live picture. A `frame` says where things go: see Picture's #frame.
 
 import { clockText, durationText, fileName, frequencyTicks, hertzText, placeText } from "../../lib/format.js";
-import { labelColour, labelText, shownLabel } from "../../lib/labels.js";
+import { labelColour, shownLabel } from "../../lib/labels.js";
 import { CAPACITY, endOf, isIn, placeOf, secondsAt } from "./timeline.js";
 
 const [INK, FAINT_INK, BACKING, EMPTY, WARNING] = ["#e6eef5", "#97abbc", "#060b11d9", "#060b11", "#f2c14e"];
@@ -35,7 +35,7 @@ export function paintSound(context, frame, timeline) {
 function paintBreak(context, frame, run) {
   const [from, to] = [frame.x(run.first - run.lead), frame.x(run.first)];
   if (run.lead && to > frame.left) {
-    context.fillStyle = run.missing_s < 0 ? FAINT_INK : "#27394a";
+    context.fillStyle = run.missing_s < 0 ? "#51677c" : "#27394a";
     context.fillRect(from, frame.top, to - from, frame.height);
     if (run.missing_s >= 0) {
       context.save();
@@ -79,20 +79,20 @@ export function paintBoxes(context, frame, detections, chosenId) {
     }
   }
   context.setLineDash([]);
-  paintTags(context, frame, boxes);
+  paintTags(context, frame, boxes, chosenId);
   return boxes;
 }
 
 const isNamed = (label) => Boolean(label) && label !== "unknown";
 
 /** Where names would cover one another, the named and the earlier sounds keep theirs. */
-function paintTags(context, frame, boxes) {
+function paintTags(context, frame, boxes, chosenId) {
   const taken = [];
   const rank = ({ detection }) => Number(!isNamed(shownLabel(detection)));
   for (const box of [...boxes].sort((one, other) => rank(one) - rank(other))) {
     const label = shownLabel(box.detection);
     if (!label) continue;
-    const text = shortened(labelText(label), LONGEST_TAG_LETTERS);
+    const text = isNamed(label) || box.detection.id === chosenId ? shortened(label, LONGEST_TAG_LETTERS) : "?";
     const width = context.measureText(text).width + 10;
     const x = Math.max(box.left - 1, Math.min(frame.left, box.right - width));
     const isFree = (y) => taken.every((other) => Math.abs(other.y - y) >= TAG_HEIGHT || other.x > x + width || other.x + other.width < x);
