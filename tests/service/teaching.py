@@ -36,7 +36,7 @@ def until(look):
     deadline_s = time.monotonic() + PATIENCE_S
     while not (found := look()):
         assert time.monotonic() < deadline_s
-        time.sleep(0.05)
+        time.sleep(0.1)
     return found
 
 
@@ -47,7 +47,11 @@ class Taught(Station):
         return reply.json()
 
     def detections(self):
-        return self.json("GET", "/v1/detections?order=oldest&limit=1000")["detections"]
+        rows, cursor = [], 0
+        while cursor is not None:
+            page = self.json("GET", f"/v1/detections?order=oldest&limit=500&cursor={cursor}")
+            rows, cursor = rows + page["detections"], page["next"]
+        return rows
 
     def review(self, rows, **said):
         self.json("POST", "/v1/reviews", {"ids": [row["id"] for row in rows], **said})

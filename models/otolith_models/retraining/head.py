@@ -31,6 +31,11 @@ _PENALTY = 0.1
 _SCREENING_WEIGHT, _SCREENING_PENALTY, _SCREENINGS = 10.0, 0.2, 3
 # Shares of a label's usual output: above the first a sound is set aside, above the second named.
 _LOOKALIKE_SHARE, _NAMING_SHARE = 0.65, 0.6
+# An unreviewed sound this like an example is set aside in any case. Hundreds of them would
+# otherwise teach that some trifle tells the examples from the rest of their kind.
+_TWIN_LIKENESS = 0.78
+# Simulated sounds set the scale, which a store full of one sound must not magnify.
+_STORED_SCALING_WEIGHT = 0.01
 # Examples that are unlike each other must not let everything in. Rejected sounds often are, and
 # wrongly silencing a call costs most.
 _LEAST_USUAL_OUTPUT, _LEAST_USUAL_REJECTION = 0.25, 0.6
@@ -86,13 +91,19 @@ def kept_features(
     return [dict(zip(_PARTS, np.split(row, ends), strict=True)) for row in rows]
 
 
-def fit_head(features: Sequence[Mapping[str, Floats]], labels: Sequence[str | None]) -> Head:
-    """A label of None marks an unreviewed sound."""
+def fit_head(
+    stored: Sequence[Mapping[str, Floats]],
+    labels: Sequence[str | None],
+    simulated: Sequence[Mapping[str, Floats]],
+) -> Head:
+    """From sounds' features. `labels` are the stored ones', with None for the unreviewed."""
+    features, labels = [*stored, *simulated], [*labels, *[None] * len(simulated)]
+    weights = np.repeat([_STORED_SCALING_WEIGHT, 1.0], [len(stored), len(simulated)])
     views = {name: np.stack([row[name] for row in features]) for name in _PARTS}
-    scalings = {name: Scaling.fit(view, np.ones(len(view))) for name, view in views.items()}
+    scalings = {name: Scaling.fit(view, weights) for name, view in views.items()}
     factors = []
     for name, scaling in scalings.items():
-        spread = np.mean(np.sum(scaling.apply(views[name]) ** 2, axis=1)) + 1e-2
+        spread = np.average(np.sum(scaling.apply(views[name]) ** 2, axis=1), weights=weights) + 1e-2
         share = _PARTS[name] / sum(_PARTS.values())
         factors.append(scaling.factor * np.sqrt(_SHARPNESS * share / (2 * spread)))
     centre = np.concatenate([scaling.centre for scaling in scalings.values()])
@@ -119,14 +130,15 @@ def _fit_label(
     likeness: Floats, is_own: NDArray[np.bool_], is_reviewed: NDArray[np.bool_], least: float
 ) -> Floats:
     """Weights whose output is 1 where the label starts to be given."""
-    used = np.ones(len(is_own), bool)
+    is_apart = likeness[is_own].max(axis=0) < _TWIN_LIKENESS
+    used = is_reviewed | is_apart
     for _ in range(_SCREENINGS):
         weight = min(1.0, _SCREENING_WEIGHT * is_own.sum() / max(1, np.sum(used & ~is_reviewed)))
         penalties = _SCREENING_PENALTY / np.where(is_reviewed, 1.0, weight)
         weights, left_out = _ridge(likeness, is_own, used, penalties)
         # A lone example has no others to be like, so its own fit stands in.
         usual = max(np.median(left_out[is_own]), least * np.median(likeness[is_own] @ weights))
-        used = is_reviewed | (left_out < _LOOKALIKE_SHARE * usual)
+        used = is_reviewed | is_apart & (left_out < _LOOKALIKE_SHARE * usual)
     weights, left_out = _ridge(likeness, is_own, used, np.full(len(used), _PENALTY))
     return weights / (_NAMING_SHARE * max(float(np.median(left_out[is_own])), least))
 

@@ -25,6 +25,8 @@ _SIMULATED_A_KIND = 3
 _SIMULATED_MARGIN_S = 0.5
 
 _Item = TypeVar("_Item")
+# A key, a label and features.
+_Example = tuple[str, str | None, Mapping[str, Floats]]
 
 
 @dataclass(frozen=True)
@@ -51,7 +53,8 @@ class Retrainer:
         self._kept_reviews = configured.description.retraining.get("reviews", [])
         self.base = Model(configured.path, content=self._base_bytes)
         self._view_names = {*heads.VIEWS, *self.base.description.views, *current.description.views}
-        self._standing: list[tuple[str, str | None, Mapping[str, Floats]]] = []
+        self._simulated: list[dict[str, Floats]] = []
+        self._inherited: list[_Example] = []
 
     def lesson(
         self, key: str, label: str | None, bout: int, sound: Sound, calls: dict[str, float]
@@ -66,31 +69,27 @@ class Retrainer:
 
         Gives how many of those reviews there are, leaving out the keys that are superseded.
         """
-        self._standing = [
-            ("", None, self.lesson("", None, 0, sound, {}).features)
-            for sound in _simulated(round(rate_hz))
-        ]
-        rows = heads.kept_features(self._kept, self._standing[0][2]) if self._kept else []
-        inherited = [
+        sounds = _simulated(round(rate_hz))
+        self._simulated = [self.lesson("", None, 0, sound, {}).features for sound in sounds]
+        rows = heads.kept_features(self._kept, self._simulated[0]) if self._kept else []
+        self._inherited = [
             (key, label, row)
             for (key, label), row in zip(self._kept_reviews, rows, strict=False)
             if not is_superseded(key)
         ]
-        self._standing += inherited
-        return len(inherited)
+        return len(self._inherited)
 
     def fit(self, lessons: Sequence[Lesson]) -> bytes:
         """The model file."""
-        by_label: dict[str | None, list[tuple[str, str | None, Mapping[str, Floats]]]]
-        by_label = defaultdict(list)
-        for example in [*self._standing, *((e.key, e.label, e.features) for e in lessons)]:
+        by_label: dict[str | None, list[_Example]] = defaultdict(list)
+        for example in [*self._inherited, *((e.key, e.label, e.features) for e in lessons)]:
             by_label[example[1]].append(example)
-        others = by_label.pop(None)
+        others = by_label.pop(None, [])
         reviewed = shared_fairly(list(by_label.values()), MOST_REVIEWS)
         _, labels, features = zip(*reviewed, *others, strict=True)
         return with_head(
             self._base_bytes,
-            heads.fit_head(features, labels),
+            heads.fit_head(features, labels, self._simulated),
             [(key, label or "") for key, label, _ in reviewed],
             _bands_hz(lessons),
             {name: view.shape for name, view in lessons[0].views.items()},

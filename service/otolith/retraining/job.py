@@ -1,6 +1,6 @@
 """One retraining: from a store's reviews to a model file and its card."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any
@@ -43,7 +43,7 @@ def retrain(order: Order, report: Callable[[str, float], None]) -> Card:
     retrainer, notes = Retrainer(configured, current), []
     scanned = [scan.label for scan in configured.description.scans]
     lessons: list[Lesson] = []
-    rates_hz: Counter[float] = Counter()
+    highest_rate_hz = 0.0
     with Store(order.data_dir, read_only=True) as store:
         rows, review_count = _choose(store, order.streams)
         for done, (bout, row) in enumerate(in_bouts(rows)):
@@ -52,7 +52,7 @@ def retrain(order: Order, report: Callable[[str, float], None]) -> Card:
                 sound, rate_hz = _sound_of(store, row)
             except OtolithError:
                 continue  # counted below
-            rates_hz[rate_hz] += 1
+            highest_rate_hz = max(highest_rate_hz, rate_hz)
             key = f"{store.uid} {row['stream']} {row['id']}"
             calls = {label: (row["scores"] or {}).get(label, 0.0) for label in scanned}
             lessons.append(retrainer.lesson(key, taught_label(row), bout, sound, calls))
@@ -62,7 +62,7 @@ def retrain(order: Order, report: Callable[[str, float], None]) -> Card:
         raise OtolithError("no review has both a label and a clip; review some newer detections")
 
     report("Simulating other sounds", _READING_SHARE)
-    inherited = retrainer.prepare(max(rates_hz), lambda key: key.startswith(sources))
+    inherited = retrainer.prepare(highest_rate_hz, lambda key: key.startswith(sources))
     new: dict[str, str] = {}
     report("Testing on held-out reviews", 0.7)
     for fold, answers in enumerate(retrainer.held_out(lessons), 1):

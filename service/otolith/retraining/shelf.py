@@ -37,6 +37,11 @@ def origin_of(model: Model) -> str:
     return "builtin" if model.path == BUILTIN_PATH else model.name.rpartition("-")[2]
 
 
+def labels_of(model: Model | None) -> set[str]:
+    """Every label that it can give a detection."""
+    return {*model.labels, UNKNOWN} if model else set()
+
+
 class Shelf:
     """Thread-safe. `configured` and `in_use` have each stream that classifies.
 
@@ -57,10 +62,6 @@ class Shelf:
                 self.problems.append(
                     f"{stream}: using {model.name} in place of the chosen {name}: {error}"
                 )
-
-    def labels(self, stream: str) -> set[str]:
-        """Every label that the stream's detections can get now."""
-        return {*self.in_use[stream].labels, UNKNOWN} if stream in self.in_use else set()
 
     def cards(self) -> list[Card]:
         """Newest first, those of other configured models too."""
@@ -87,7 +88,7 @@ class Shelf:
         """Why a model with these labels must not take over: a rule would look like a quiet sea."""
         for name, rule in rules.items():
             for stream in set(streams).intersection(rule.streams or streams):
-                if lost := self.labels(stream).intersection(rule.labels) - {*labels, UNKNOWN}:
+                if lost := {*self.in_use[stream].labels} & {*rule.labels} - {*labels, UNKNOWN}:
                     return (
                         f"the alert rule {name} watches {min(lost)!r} on {stream}, and this model"
                         " has no such label; change the rule and restart the station first"

@@ -8,12 +8,13 @@ import threading
 from otolith.retraining.records import Order
 from otolith_dsp.errors import OtolithError
 
-_LOWEST_PRIORITY = 19
+# A tenth of a core that others want. The lowest priority would never finish on a busy computer.
+_NICENESS = 10
 
 
 def main() -> None:
     if hasattr(os, "nice"):
-        os.nice(_LOWEST_PRIORITY)
+        os.nice(_NICENESS)
     orders = [Order.model_validate(order) for order in json.loads(sys.stdin.readline() or "[]")]
     threading.Thread(target=_end_with_the_station, daemon=True).start()
     from otolith.retraining.job import retrain  # slow, so not before the priority is low

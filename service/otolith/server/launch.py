@@ -19,7 +19,7 @@ import platformdirs
 from otolith.alerts.outbox import Outbox
 from otolith.alerts.rules import check_rule
 from otolith.pipeline import Settings, load_model
-from otolith.retraining.shelf import Shelf
+from otolith.retraining.shelf import Shelf, labels_of
 from otolith.server.access import arrange_access, given_token
 from otolith.server.ending import Ending
 from otolith.server.running import Job, StationServer, claim_port
@@ -30,6 +30,7 @@ from otolith.station.station import Station
 from otolith.store import Store
 from otolith_dsp.errors import OtolithError
 from otolith_dsp.sources.source import Source
+from otolith_models.model import Model
 
 logger = logging.getLogger("otolith")
 
@@ -62,8 +63,12 @@ def run_station(
     with ExitStack() as opened:
         listening = opened.enter_context(claim_port(config.host, config.port))
         settings = _warmed_settings(config)
-        ending.be_careful()
+        configured = {name: each.model for name, each in settings.items()}
         folder = config.data_dir or platformdirs.user_data_path("otolith", appauthor=False)
+        # With no folder no model was chosen, and a refusal need not leave one behind.
+        if not os.access(folder, os.F_OK):
+            _check_rules(config, configured)
+        ending.be_careful()
         if throw_away:
             temporary = tempfile.TemporaryDirectory(prefix="otolith-", ignore_cleanup_errors=True)
             folder = Path(opened.enter_context(temporary))
@@ -74,8 +79,10 @@ def run_station(
                 recording_budget_bytes=_as_bytes(config.recordings_gb),
             )
         )
-        shelf = Shelf(store, {name: each.model for name, each in settings.items()})
-        _check_rules(config, shelf)
+        shelf = Shelf(store, configured)
+        for problem in shelf.problems:
+            logger.warning("%s", problem)
+        _check_rules(config, shelf.in_use)
         on_start()
         fate = "; its store is removed at exit" if throw_away else ""
         logger.info("Otolith %s, station %s%s", version("otolith"), config.name, fate)
@@ -124,11 +131,11 @@ def _warmed_settings(config: Config) -> dict[str, Settings]:
     return settings
 
 
-def _check_rules(config: Config, shelf: Shelf) -> None:
+def _check_rules(config: Config, models: Mapping[str, Model | None]) -> None:
     """Each against the models in use on the streams that it watches."""
     for name, rule in config.alerts.items():
         watched = rule.streams or config.streams
-        labels = {label for stream in watched for label in shelf.labels(stream)}
+        labels = {label for stream in watched for label in labels_of(models.get(stream))}
         check_rule(name, rule, labels, config.streams)
 
 
@@ -154,8 +161,6 @@ def _log_summary(config: Config, shelf: Shelf, outbox: Outbox) -> None:
         if model is not shelf.configured.get(name):
             naming += f", chosen in place of {shelf.configured[name].name}"
         logger.info("Stream %s: %s, %s", name, source, naming)
-    for problem in shelf.problems:
-        logger.warning("%s", problem)
     if destinations := outbox.backlog():
         logger.info("Sending to %s", ", ".join(destinations))
 

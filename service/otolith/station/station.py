@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from datetime import timedelta
 
 from otolith.pipeline import Settings
-from otolith.retraining.shelf import Shelf
+from otolith.retraining.shelf import Shelf, labels_of
 from otolith.retraining.supervisor import Supervisor
 from otolith.station.entries import Note, now_text
 from otolith.station.history import History
@@ -47,7 +47,7 @@ class Station:
     @property
     def labels(self) -> list[str]:
         """What the models in use can answer."""
-        return sorted({name for stream in self.shelf.in_use for name in self.shelf.labels(stream)})
+        return sorted({name for model in self.shelf.in_use.values() for name in labels_of(model)})
 
     @property
     def storage_problem(self) -> str | None:
