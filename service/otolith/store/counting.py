@@ -210,7 +210,8 @@ def _listened(
     edges_ms = np.append(grid.starts_ms, grid.until_ms).clip(grid.since_ms)
     heard_ms = np.zeros(len(edges_ms))
     for text in filter(None, (text for (text,) in rows)):
-        starts, ends = np.array(sorted(np.reshape(json.loads(f"[{text}]"), (-1, 2)).tolist())).T
+        periods = np.fromstring(text, np.int64, sep=",").reshape(-1, 2)
+        starts, ends = periods[periods[:, 0].argsort()].T
         # Periods overlap where the clock was set back, and that time counts once.
         ends = np.maximum.accumulate(ends)
         starts[1:] = np.maximum(starts[1:], ends[:-1])

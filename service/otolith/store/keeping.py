@@ -1,5 +1,7 @@
 """Which clips and recordings may never be removed."""
 
+import json
+from collections.abc import Collection
 from sqlite3 import Connection
 from typing import Literal
 
@@ -16,6 +18,14 @@ _IS_KEPT = {
 def mark_one(connection: Connection, table: Literal["clips", "recordings"], id: int) -> None:
     connection.execute(
         f"UPDATE {table} AS it SET kept = NOT kept WHERE id = ? AND kept != {_IS_KEPT[table]}", [id]
+    )
+
+
+def mark_clips(connection: Connection, ids: Collection[int]) -> None:
+    connection.execute(
+        f"""UPDATE clips AS it SET kept = NOT kept
+        WHERE id IN (SELECT value FROM json_each(?)) AND kept != {_IS_KEPT["clips"]}""",
+        [json.dumps([*ids])],
     )
 
 

@@ -1,5 +1,6 @@
 """People's verdicts. A review fixes the label, which no later answer of the model changes."""
 
+import json
 import time
 from collections.abc import Collection
 from sqlite3 import Connection
@@ -16,6 +17,7 @@ def apply(
     """The detections as they then are, each once, in the order of `ids`."""
     rows = search.several(connection, ids)
     reviewed_ms = None if verdict == "unreviewed" else time.time_ns() // 10**6
+    changes = []
     for id in dict.fromkeys(ids):
         if id not in rows:
             raise NotFoundError(f"there is no detection {id}")
@@ -26,10 +28,14 @@ def apply(
             raise OtolithError(
                 f"only the model's label, {models_label!r}, can be confirmed for detection {id}"
             )
-        connection.execute(
-            "UPDATE detections SET review = ?, label = ?, reviewed_ms = ? WHERE id = ?",
-            [state, label or models_label or "", reviewed_ms, id],
-        )
-        keeping.mark_one(connection, "clips", id)
+        changes.append([id, state, label or models_label or ""])
+    # In one statement: detections wait for this write, and a busy station delays each step of it.
+    connection.execute(
+        """UPDATE detections SET reviewed_ms = ?, review = json_extract(change.value, '$[1]'),
+        label = json_extract(change.value, '$[2]')
+        FROM json_each(?) change WHERE detections.id = json_extract(change.value, '$[0]')""",
+        [reviewed_ms, json.dumps(changes, ensure_ascii=False)],
+    )
+    keeping.mark_clips(connection, ids)
     rows = search.several(connection, ids)
     return [rows[id] for id in dict.fromkeys(ids)]
