@@ -124,13 +124,25 @@ def measure(fill, half):
             spent_s.append(time.thread_time() - began_s)
             return [row["id"] for row in rows]
 
+        def reached(id):
+            """Of its kind's other calls, the share nearer in box than all but 2% of the rest."""
+            near, _ = store.nearest_boxes(store.detection(id), DetectionQuery(limit=10**6))
+            calls = [kinds.get(each.row["id"], [None]) for each in near]
+            own = [
+                at for at, call in enumerate(calls) if call[0] == kinds[id][0] if call != kinds[id]
+            ]
+            rest = [at for at, call in enumerate(calls) if call[0] != kinds[id][0]]
+            found = {calls[at] for at in own if at < rest[len(rest) // 50]}
+            return len(found) / len({calls[at] for at in own}) if own else np.nan
+
         scores = [precisions(kinds, examples, ranking) for ranking in (by_box, as_served)]
         return [
             fill.__name__,
             store.timeline(DetectionQuery()).total,
             len(scores[0]),
             *(f"{np.mean(shares):.2f}" for shares in scores),
-            *(f"{seconds:.2f}" for seconds in (spent_s[0], max(spent_s), np.median(spent_s))),
+            f"{np.nanmean([reached(id) for id in examples]):.2f}",
+            *(f"{seconds:.2f}" for seconds in (spent_s[0], np.median(spent_s))),
         ]
 
 
@@ -138,7 +150,7 @@ def main():
     parts = {fill.__name__: fill for fill in (simulated, upcalls, orca_calls)}
     arguments = start(__doc__, list(parts), half=(1, "0 chose the design, and 1 tests it"))
     print_table(
-        ["Set", "Stored", "Examples", "Box alone", "As served", "First, CPU s", "Most", "Median"],
+        ["Set", "Stored", "Examples", "Box alone", "As served", "Reach", "First, s", "Median, s"],
         (measure(parts[name], arguments.half) for name in arguments.only),
     )
 

@@ -26,8 +26,10 @@ Row = dict[str, Any]
 Cutter = Callable[[Clip, Row], Sound]
 
 MOST_LIKE = 200
-# How many are compared in the second and third steps. More did not rank better.
-_SHORTLIST, _FINALISTS = 300, 64
+# How many are compared in the second step: a few seconds' work, and at most about a minute's.
+USUAL_DEPTH, MOST_DEPTH = 300, 5000
+# And in the third. More did not rank better.
+_FINALISTS = 64
 # A step also ends after this many samples of each sound, on average: 4 s at 48 kHz.
 _SAMPLES_EACH = 200_000
 # About 1 kB each.
@@ -51,24 +53,25 @@ def _whole_clip(clip: Clip, row: Row) -> Sound:
 
 
 class Likeness:
-    """Searches take turns, so that together they never use more than a core."""
+    """Searches take turns at each clip, so that together they never use more than a core."""
 
     def __init__(self, store: Store) -> None:
         self._store = store
         self._turn = threading.Lock()
         self._remembered = lru_cache(_KEPT_EMBEDDINGS)(self._embedding)
 
-    def most_like(self, example: Row, query: DetectionQuery) -> tuple[list[Row], int]:
+    def most_like(
+        self, example: Row, query: DetectionQuery, depth: int = USUAL_DEPTH
+    ) -> tuple[list[Row], int]:
         """Rows with a `likeness`, the best first, and how many detections were searched."""
-        near, searched = self._store.nearest_boxes(example, replace(query, limit=_SHORTLIST))
+        shortlist = replace(query, limit=max(depth, query.limit))
+        near, searched = self._store.nearest_boxes(example, shortlist)
         distances = np.array([each.distance for each in near])
         if example["has_clip"]:
-            with self._turn:
-                in_box = self._distances(example, near, sound_in_box)
-                best = np.argsort(in_box + distances / 2, kind="stable")
-                best = best[: max(_FINALISTS, query.limit)]
-                whole = np.ones(len(near))
-                whole[best] = self._distances(example, [near[at] for at in best], _whole_clip)
+            in_box = self._distances(example, near, sound_in_box)
+            best = np.argsort(in_box + distances / 2, kind="stable")[: max(_FINALISTS, query.limit)]
+            whole = np.ones(len(near))
+            whole[best] = self._distances(example, [near[at] for at in best], _whole_clip)
             distances = (distances + in_box + whole) / 3
         order = np.argsort(distances, kind="stable")[: query.limit]
         return [near[at].row | {"likeness": round(1 - distances[at], 4)} for at in order], searched
@@ -76,11 +79,13 @@ class Likeness:
     def _distances(self, example: Row, others: list[Neighbour], cut: Cutter) -> Floats:
         """What cannot be compared, or is not reached, counts as quite unlike."""
         distances, samples_left = np.ones(len(others)), _SAMPLES_EACH * max(len(others), _FINALISTS)
-        own, _ = self._embedding(example["id"], cut)
+        with self._turn:
+            own, _ = self._embedding(example["id"], cut)
         for place, other in enumerate(others):
             if own is None or samples_left <= 0:
                 break
-            embedding, sample_count = self._remembered(other.row["id"], cut, other.version)
+            with self._turn:
+                embedding, sample_count = self._remembered(other.row["id"], cut, other.version)
             samples_left -= sample_count
             if embedding is not None:
                 distances[place] = np.clip(1 - own @ embedding, 0, 1)

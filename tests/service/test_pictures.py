@@ -88,6 +88,15 @@ def test_rising_calls_are_told_from_falling_ones_with_the_same_box_at_any_rate(s
     assert set(like(station, 1, "review=unreviewed&limit=4")[0]) == {5, 7, 9, 11}
 
 
+def test_a_deeper_search_reaches_a_like_sound_behind_those_with_nearer_boxes(station):
+    add(station, sweep(400, 800))
+    for seed in range(3):
+        add(station, sweep(800, 400, seed))
+    add(station, sweep(400, 800, 9), peak_hz=420.0)
+    assert 5 not in like(station, 1, "limit=1&depth=3")[0]
+    assert 5 in like(station, 1, "limit=1&depth=4")[0]
+
+
 def test_a_search_follows_a_clip_that_is_replaced_or_removed(station):
     add(station, sweep(400, 800))
     early = add(station, Clip(sweep(800, 400).samples[:-9], 8000, 100.0))

@@ -8,7 +8,7 @@ from fastapi import APIRouter, HTTPException, Query, Request, Response
 from pydantic import BaseModel, Field, StringConstraints, model_validator
 
 from otolith.detection import Detection
-from otolith.likeness import MOST_LIKE, Likeness
+from otolith.likeness import MOST_DEPTH, MOST_LIKE, USUAL_DEPTH, Likeness
 from otolith.server.limits import MOST_PAGE_ROWS
 from otolith.server.parameters import NO_PARAMETERS, Id, Paged, Selection
 from otolith.server.ranges import ranged
@@ -29,6 +29,12 @@ class DetectionFilter(Selection, Paged):
 
 class SimilarFilter(Selection):
     limit: int = Field(48, ge=1, le=MOST_LIKE)
+    depth: int = Field(
+        USUAL_DEPTH,
+        ge=1,
+        le=MOST_DEPTH,
+        description="How many of the nearest in band and length are compared by their sound",
+    )
 
 
 class _Judgement(BaseModel, extra="forbid"):
@@ -108,7 +114,7 @@ def routes(served: Served) -> APIRouter:
     @router.get("/detections/{id}/similar", response_model=LikeDetections, responses=problems(404))
     def list_similar(id: Id, wanted: Annotated[SimilarFilter, Query()]) -> Json:
         example, query = found(store, id), wanted.query(served, limit=wanted.limit)
-        rows, searched = likeness.most_like(example, query)
+        rows, searched = likeness.most_like(example, query, wanted.depth)
         return Json({"detections": rows, "searched": searched})
 
     def reviewed(ids: list[int], verdict: ReviewState | None, label: str | None) -> list[Any]:
