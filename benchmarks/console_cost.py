@@ -21,10 +21,11 @@ from otolith_dsp.simulation import Sea
 from tests.service.support import Station
 
 # Rate in hertz, channels and speed.
-CASES = ((1000, 1, 1), (48_000, 1, 1), (48_000, 8, 1), (384_000, 1, 1), (48_000, 1, 0))
+LIVE_CASES = ((1000, 1, 1), (48_000, 1, 1), (48_000, 8, 1), (384_000, 1, 1))
+CASES = (*LIVE_CASES, (2000, 1, 0), (48_000, 1, 0), (384_000, 1, 0))
 SEA_S = 40
 # Above the speed of an unpaced replay.
-FULL_SPEED = 400
+FULL_SPEEDS = {2000: 2000, 48_000: 400, 384_000: 70}
 # For the page to load, and for its first half minute to be drawn.
 SETTLING_S = 3
 MEMORY_SPEED = 8
@@ -38,7 +39,7 @@ def replaying(rate_hz, channels, speed, wall_s):
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         with soundfile.SoundFile(folder / "sea.wav", "w", rate_hz, channels, "PCM_16") as file:
-            for _ in range(round((wall_s + 20) * (speed or FULL_SPEED) / SEA_S) + 1):
+            for _ in range(round((wall_s + 20) * (speed or FULL_SPEEDS[rate_hz]) / SEA_S) + 1):
                 file.write(sea)
         (folder / "station.toml").write_text(
             f'data_dir = "store"\n[streams.sea]\npaths = ["sea.wav"]\nspeed = {speed}\n'
@@ -115,8 +116,8 @@ def main():
     options = start(
         __doc__,
         ("cost", "memory"),
-        seconds=(12, "for each reading of the cost"),
-        memory_seconds=(300, f"for the tab's memory, at {MEMORY_SPEED} times real time"),
+        seconds=(10, "for each reading of the cost"),
+        memory_seconds=(240, f"for the tab's memory, at {MEMORY_SPEED} times real time"),
     )
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(

@@ -8,6 +8,7 @@ from playwright.sync_api import expect
 
 from tests.service.support import RATE_HZ, Station, final_versions, pings
 
+PHONE = {"width": 390, "height": 844}
 HOSTILE = "<img src=x onerror=alert(1)>"
 # Notes what the page plays, opens and writes on its canvas.
 SPY = """() => {
@@ -124,7 +125,7 @@ def test_boxes_keep_their_place_across_gaps_files_and_hours(station, open_consol
 
 
 def test_the_view_plays_shows_clipping_rests_while_hidden_and_heals(station, open_console):
-    page = spied(open_console, station, "#/live?stream=sea", viewport={"width": 390, "height": 844})
+    page = spied(open_console, station, "#/live?stream=sea", viewport=PHONE)
     level = page.get_by_role("region", name="Input")
     expect(level).to_contain_text(re.compile(r"Level.\d\d dBFS.*Clippingnone.*2 kHz"))
     assert page.evaluate("document.documentElement.scrollWidth") == 390
@@ -162,7 +163,8 @@ def test_the_view_plays_shows_clipping_rests_while_hidden_and_heals(station, ope
 
 
 def test_an_alarm_sounds_on_any_view_until_one_console_acknowledges_it(station, open_console):
-    page, other = spied(open_console, station, "#/history"), open_console(station, "#/review")
+    page = spied(open_console, station, "#/history")
+    other = open_console(station, "#/review", viewport=PHONE)
     for each in (page, other):
         expect(each.locator(".alarm")).to_contain_text(f"Alarm {HOSTILE}:")
     expect(page).to_have_title(re.compile("ALARM"))
@@ -171,7 +173,10 @@ def test_an_alarm_sounds_on_any_view_until_one_console_acknowledges_it(station, 
     expect(page.get_by_role("button", name="Test the alarm")).to_be_visible()
     page.wait_for_function(SIREN_IS_ON)
 
-    other.get_by_role("button", name="Acknowledge").press("Enter")
+    acknowledge = other.get_by_role("button", name="Acknowledge")
+    size = acknowledge.bounding_box()
+    assert size["height"] < 50 and size["x"] + size["width"] < PHONE["width"]
+    acknowledge.press("Enter")
     expect(page.locator(".alarm")).to_be_hidden()
     assert not page.evaluate(SIREN_IS_ON)
     assert "ALARM" not in page.title()

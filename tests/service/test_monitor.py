@@ -12,7 +12,7 @@ from websockets.sync.client import connect
 
 from otolith.server.access import Access
 from otolith.server.routes.live import MOST_VIEWERS
-from otolith.server.viewers import PictureViewer
+from otolith.server.viewers import PictureViewer, SoundViewer
 from otolith.station.clipping import Ring
 from otolith.station.monitor import Monitor, Tap
 from otolith_dsp.live.waterfall import COLUMN_S, ROWS, row_frequencies_hz
@@ -59,7 +59,7 @@ def runs_of(messages):
 
 
 def test_a_tap_gets_the_recent_past_and_then_every_sample_once(clock):
-    monitor, tap = Monitor(), Tap(3, most_speed=8, recall_s=2)
+    monitor, tap = Monitor(), Tap(3, most_speed=8, recall_s=2, saved_s=3)
     source = Input(monitor, channels=[2, 3], channel_count=3, start_s=100)
     blocks = np.split(np.arange(10_000)[:, None] * [0, -1, 1], 100)
     for block in blocks[:50]:
@@ -76,7 +76,7 @@ def test_a_tap_gets_the_recent_past_and_then_every_sample_once(clock):
 
 
 def test_a_viewer_that_never_reads_holds_little_and_then_rejoins_the_present(clock):
-    monitor, tap = Monitor(), Tap(1, most_speed=8, recall_s=0)
+    monitor, tap = Monitor(), Tap(1, most_speed=8, recall_s=0, saved_s=3)
     source = Input(monitor)
     with monitor.tapped(tap):
         for _ in range(600):
@@ -122,6 +122,18 @@ def test_a_gap_starts_a_new_run_and_bad_samples_spoil_nothing():
     assert 10 < np.median(runs[1]["shades"]) < 40
     [level] = [json.loads(text) for text in messages if isinstance(text, str) and "level" in text]
     assert level["clipped"] and level["rms_dbfs"] == pytest.approx(-19.5, abs=1)
+
+
+def test_an_input_that_comes_ten_seconds_at_a_time_is_played_whole(clock):
+    monitor = Monitor()
+    viewer, source, sent_bytes = SoundViewer(monitor, 1), Input(monitor, 8000), 0
+    with monitor.tapped(viewer.tap):
+        for burst in range(4):
+            clock.now_s += 10
+            for block in np.random.default_rng(burst).normal(0, 0.1, (100, 800)):
+                source.give(block)
+            sent_bytes += sum(map(len, viewer.messages()))
+    assert sent_bytes / 2 / 48_000 == pytest.approx(40, abs=0.2)
 
 
 def live(station, route):

@@ -37,7 +37,8 @@ class Contrast:
         steps = np.maximum(0, (level_db - self._floor_db) / self._step_db + _BLACK_STEPS)
         # It never quite levels off, so faint and loud sounds both keep their shapes.
         rise = (steps / _HALF_STEPS) ** 2
-        return (255 * rise / (1 + rise)).astype(np.uint8)
+        shades: Integers = (255 * rise / (1 + rise)).astype(np.uint8)
+        return shades
 
     def _learn(self, level_db: Floats) -> None:
         chosen_db = level_db[-self._seen % _EVERY :: _EVERY]

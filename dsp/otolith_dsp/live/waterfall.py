@@ -7,9 +7,10 @@ and again, and each of these tiers draws its own two octaves with a window that 
 import math
 
 import numpy as np
+import scipy.fft
 from numpy.lib.stride_tricks import sliding_window_view
 
-from otolith_dsp.arrays import Floats
+from otolith_dsp.arrays import Floats, Integers
 
 # Half a minute then fills the width of a desktop screen.
 COLUMN_S = 0.025
@@ -127,7 +128,7 @@ class _Tier:
         filtered: Floats = np.einsum("ij,j->i", spans, _LOW_PASS)
         return filtered
 
-    def draw(self, columns: Floats) -> Floats:
+    def draw(self, columns: Integers) -> Floats:
         size, held = self._size, self._held
         if len(held) < size:
             held = np.pad(held, (0, size - len(held)), "edge" if len(held) else "constant")
@@ -135,7 +136,7 @@ class _Tier:
         starts = np.rint(middles_s * self._rate_hz).astype(int) - size // 2 - self._dropped
         # Frames stay inside the sound, whose edges would otherwise show as clicks.
         starts = starts.clip(0, len(held) - size)
-        spectra = np.fft.rfft(sliding_window_view(held, size)[starts] * self._window)
+        spectra = scipy.fft.rfft(sliding_window_view(held, size)[starts] * self._window)
         power = (spectra.real**2 + spectra.imag**2)[..., self._bins] * self._weights
         self._held, self._dropped = held[starts[-1, -1] :], self._dropped + int(starts[-1, -1])
         # The loudest frame, since a mean would thin a click out over its column.

@@ -16,17 +16,19 @@ from otolith_dsp.sources.source import Take, iso_time
 _MOST_PICTURE_SPEED = 8.0
 # What the console's usual width shows.
 _RECALL_S = 30.0
-# Several of these fit in what a connection may have unsent.
-_MOST_MESSAGE_COLUMNS = 200
+# Whole columns or samples, and far less than what a connection may have unsent.
+_MOST_MESSAGE_BYTES = 200 * ROWS
 # The level is that of the present, though a piece may reach far into the past.
 _LEVEL_S = 0.5
-# More than a tap saves up of live sound, and under what a connection may have unsent.
-_MOST_SOUND_S = 4.0
+# At the top speed, an excerpt then nearly fills the picture.
+_PICTURE_SAVED_S = 3.0
+# A network input, such as HLS, comes about ten seconds at a time.
+_BURST_S = 12.0
 
 
 class PictureViewer:
     def __init__(self, monitor: Monitor, channel: int) -> None:
-        self.tap = Tap(channel, _MOST_PICTURE_SPEED, _RECALL_S)
+        self.tap = Tap(channel, _MOST_PICTURE_SPEED, _RECALL_S, _PICTURE_SAVED_S)
         self._monitor = monitor
         self._run: tuple[Take, Waterfall] | None = None
         self._contrast = Contrast()
@@ -82,14 +84,12 @@ class PictureViewer:
             self._run = None
 
     def _columns(self, power: Floats) -> Iterator[bytes]:
-        shades = self._contrast.shades(power)
-        for first in range(0, len(shades), _MOST_MESSAGE_COLUMNS):
-            yield shades[first : first + _MOST_MESSAGE_COLUMNS].tobytes()
+        return _in_parts(self._contrast.shades(power).tobytes())
 
 
 class SoundViewer:
     def __init__(self, monitor: Monitor, channel: int) -> None:
-        self.tap = Tap(channel, most_speed=1, recall_s=0)
+        self.tap = Tap(channel, most_speed=1, recall_s=0, saved_s=_BURST_S)
         self._earphone: Earphone | None = None
         self._rate_hz = 0.0
 
@@ -100,10 +100,14 @@ class SoundViewer:
                 self._rate_hz = piece.take.rate_hz
                 self._earphone = Earphone(self._rate_hz)
             # A block of a fast replay can be minutes long.
-            samples = piece.samples[: math.ceil(_MOST_SOUND_S * self._rate_hz)]
-            if len(sound := self._earphone.feed(samples)):
-                messages.append(sound.astype("<i2").tobytes())
+            samples = piece.samples[: math.ceil(_BURST_S * self._rate_hz)]
+            messages += _in_parts(self._earphone.feed(samples).astype("<i2").tobytes())
         return messages
+
+
+def _in_parts(data: bytes) -> Iterator[bytes]:
+    for first in range(0, len(data), _MOST_MESSAGE_BYTES):
+        yield data[first : first + _MOST_MESSAGE_BYTES]
 
 
 def _time(take: Take, stream_s: float) -> str | None:

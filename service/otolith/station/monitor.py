@@ -16,8 +16,6 @@ from otolith_dsp.sources.source import Take
 _MOST_FRAMES_PER_S = 800_000
 # Whatever the rate, so that live sound can always make up for a stall.
 _LEAST_SPEED = 1.25
-# A tap may save up this long an allowance, which is also how far its viewer may fall behind.
-_SAVED_S = 3.0
 # What starting on a new take costs a viewer, in seconds of its allowance.
 _NEW_RUN_S = 0.1
 # Float files can hold anything. The square of this still fits a float32.
@@ -39,15 +37,17 @@ class Tap:
     """One viewer's share: all of a stream up to `most_speed` times real time, else excerpts.
 
     It starts `recall_s` in the past. If `channel` is not listened to, it gives the first that is.
+    It may save up `saved_s` of its allowance, which is also how far its viewer may fall behind.
     """
 
-    def __init__(self, channel: int, most_speed: float, recall_s: float) -> None:
+    def __init__(self, channel: int, most_speed: float, recall_s: float, saved_s: float) -> None:
         self._channel, self._most_speed, self._recall_s = channel, most_speed, recall_s
+        self._saved_s = saved_s
         self._pieces: list[Piece] = []
         self._lock = threading.Lock()
         self._following: Take | None = None
         self._is_skipping = False
-        self._credit_s, self._credited_at_s = _SAVED_S, time.monotonic()
+        self._credit_s, self._credited_at_s = saved_s, time.monotonic()
         self._unread_s = 0.0
 
     def read(self) -> list[Piece]:
@@ -73,11 +73,11 @@ class Tap:
 
     def offer(self, take: Take, channels: Sequence[int], block: Floats, start_s: float) -> None:
         now_s = time.monotonic()
-        self._credit_s = min(_SAVED_S, self._credit_s + now_s - self._credited_at_s)
+        self._credit_s = min(self._saved_s, self._credit_s + now_s - self._credited_at_s)
         self._credited_at_s = now_s
         # Once it has had to skip, it waits until it can afford an excerpt worth looking at.
-        is_spent = self._credit_s < (_SAVED_S if self._is_skipping else 0)
-        self._is_skipping = is_spent or self._unread_s > _SAVED_S
+        is_spent = self._credit_s < (self._saved_s if self._is_skipping else 0)
+        self._is_skipping = is_spent or self._unread_s > self._saved_s
         if self._is_skipping:
             self._following = None
             return

@@ -1,5 +1,6 @@
 """The websockets that give a console a stream's picture, its sound, and the alarms."""
 
+import asyncio
 import json
 
 from fastapi import APIRouter, WebSocket, status
@@ -14,6 +15,8 @@ from otolith.server.viewers import PictureViewer, SoundViewer
 
 # Each costs a few hundredths of a core, and listening to the sea comes first.
 MOST_VIEWERS = 16
+# Far more consoles than a station has, and too few to crowd out its other connections.
+_MOST_ALARM_SOCKETS = 100
 # The cost lies mostly in waking up. The page smooths over the beat.
 _EVERY_S = 0.2
 _ALARMS_EVERY_S = 0.5
@@ -27,6 +30,7 @@ class Wanted(Parameters):
 def routes(served: Served) -> APIRouter:
     router = APIRouter()
     viewers: set[PictureViewer | SoundViewer] = set()
+    alarm_places = asyncio.Semaphore(_MOST_ALARM_SOCKETS)
 
     async def serve(websocket: WebSocket, kind: type[PictureViewer | SoundViewer]) -> None:
         try:
@@ -61,10 +65,14 @@ def routes(served: Served) -> APIRouter:
     async def alarms(websocket: WebSocket) -> None:
         for name in websocket.query_params:
             return await refuse(websocket, f"{name}: unknown name; this route takes no parameters")
+        if alarm_places.locked():
+            full = f"this station sends its alarms to at most {_MOST_ALARM_SOCKETS} at once"
+            return await refuse(websocket, full, status.WS_1013_TRY_AGAIN_LATER)
 
         def messages() -> list[str]:
             return [json.dumps({"type": "alarms", **alarm_list(served).model_dump()})]
 
-        return await push(websocket, messages, _ALARMS_EVERY_S)
+        async with alarm_places:
+            return await push(websocket, messages, _ALARMS_EVERY_S)
 
     return router

@@ -83,6 +83,7 @@ function show(root, stream, params, timeline, signal) {
   function explain() {
     const health = feed.isConnected ? feed.health?.streams?.[stream] : null;
     input.showHealth(health);
+    listen.disabled = !listening && ["ended", "failed"].includes(health?.state);
     const hasPicture = timeline.runs.length > 0;
     const key = JSON.stringify([refusal, hasPicture, health?.state]);
     if (note.dataset.key === key) return;

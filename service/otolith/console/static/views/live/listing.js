@@ -1,8 +1,8 @@
 // The feed of a stream's latest detections.
 
 import { el, fill } from "../../lib/dom.js";
-import { bandText, clockText, durationText, percentText, placeText, whenText } from "../../lib/format.js";
-import { labelChip, shownLabel } from "../../lib/labels.js";
+import { bandText, clockText, durationText, placeText, whenText } from "../../lib/format.js";
+import { confidenceText, labelChip, shownLabel } from "../../lib/labels.js";
 import { openDetection } from "../../lib/route.js";
 
 const MOST_ROWS = 50;
@@ -10,14 +10,12 @@ const MOST_ROWS = 50;
 const REDRAW_MS = 300;
 
 function describe(detection) {
-  const { time, start_s, end_s, confidence, review, channel, clipped } = detection;
+  const { time, start_s, end_s, review, channel, clipped } = detection;
   const when = time === null ? placeText(start_s) : time.endsWith("Z") ? clockText(time) : time.slice(11, 19);
   const facts = [bandText(detection), durationText(end_s - start_s), channel > 1 && `channel ${channel}`, clipped && "clipped"];
   return [
-    labelChip(shownLabel(detection)),
-    el("span", { class: "number" }, review?.verdict ?? percentText(confidence)),
-    el("span", { class: "muted small live-facts" }, facts.filter(Boolean).join(" · ")),
-    el("span", { class: "muted small number", title: whenText(detection, { withZone: true }) }, when),
+    el("span", {}, labelChip(shownLabel(detection)), el("span", { class: "small" }, review?.verdict ?? confidenceText(detection))),
+    el("span", { class: "muted small" }, el("span", {}, facts.filter(Boolean).join(" · ")), el("time", { title: whenText(detection, { withZone: true }) }, when)),
   ];
 }
 

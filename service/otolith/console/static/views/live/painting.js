@@ -17,6 +17,8 @@ export function paintSound(context, frame, timeline) {
   const { left, top, width, height } = frame;
   context.fillStyle = EMPTY;
   context.fillRect(left, top, width, height);
+  // The quick way of shrinking skips columns, and a click is only one.
+  context.imageSmoothingQuality = frame.scale * devicePixelRatio < 0.6 ? "high" : "low";
   for (const run of frame.runs) {
     const [upper, lower] = [frame.y(run.high_hz), frame.y(run.low_hz)];
     const end = Math.min(run.first + run.count, Math.ceil(frame.head) + 1);
