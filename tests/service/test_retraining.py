@@ -12,8 +12,11 @@ import soundfile
 
 import otolith
 from otolith.retraining.comparing import compare
+from otolith.retraining.records import Card
 from otolith.retraining.reviews import in_bouts
-from tests.service.support import rows, run, what_was_heard
+from otolith.retraining.shelf import Shelf
+from otolith.store import Store
+from tests.service.support import rows, what_was_heard
 from tests.service.teaching import RATE_HZ, Piped, Taught, is_warble, until, warbles
 from tests.service.test_scans import sea
 
@@ -175,7 +178,7 @@ def test_the_exported_set_trains_as_it_is_and_is_not_overwritten_unasked(retrain
 def test_a_table_is_exported_with_its_filters_while_the_station_runs(folder, cli):
     export = ("export", "--data-dir", folder / "store")
     with serve(folder) as station:
-        assert run(*export, "-o", folder / "all.csv").returncode == 0
+        assert cli(*export, "-o", folder / "all.csv")[0] == 0
         table = list(csv.DictReader((folder / "all.csv").read_text().splitlines()))
         assert [int(row["id"]) for row in table] == [row["id"] for row in station.detections()]
     assert sum(row["review_label"] == f"'{LABEL}" for row in table) == 8
@@ -185,6 +188,21 @@ def test_a_table_is_exported_with_its_filters_while_the_station_runs(folder, cli
     assert "no label 'fsh'" in cli(*export, "--label", "fsh")[2][-1]
     assert cli(*export, "--since", "yesterday")[0] == 2
     assert cli(*export, "--format", "csv", "-o", folder / "store/otolith.db", "--overwrite")[0] == 1
+
+
+def test_only_the_newest_models_and_the_chosen_one_are_kept(retrained, folder):
+    models = folder / "store" / "models"
+    card = Card.model_validate_json((models / "retrained-1.json").read_text())
+    for number in range(3, 15):
+        newer = card.model_copy(update={"number": number, "name": f"retrained-{number}"})
+        (models / f"retrained-{number}.json").write_text(newer.model_dump_json())
+        (models / f"retrained-{number}.onnx").touch()
+    with Store(folder / "store") as store:
+        shelf = Shelf(store, {"pier": otolith.Model()})
+        shelf.switch(card.name, [], {})
+        shelf.tidy()
+        assert [each.number for each in shelf.cards()] == [*range(14, 6, -1), 1]
+    assert len(list(models.glob("*.onnx"))) == 9
 
 
 @pytest.mark.parametrize(

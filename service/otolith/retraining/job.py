@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any
 
+from otolith.likeness import sound_in_box
 from otolith.retraining.comparing import compare
 from otolith.retraining.records import Card, Order
 from otolith.retraining.reviews import in_bouts, taught_label
@@ -12,10 +13,7 @@ from otolith.retraining.shelf import model_path
 from otolith.station.entries import now_text
 from otolith.store import DetectionQuery, ReviewState, Store
 from otolith_dsp.errors import OtolithError
-from otolith_dsp.sound import Sound
-from otolith_models.datasets.labelled import Box
 from otolith_models.model import Model
-from otolith_models.retraining.recutting import recut
 from otolith_models.retraining.retrainer import (
     FOLDS,
     MOST_REVIEWS,
@@ -48,11 +46,13 @@ def retrain(order: Order, report: Callable[[str, float], None]) -> Card:
         rows, review_count = _choose(store, order.streams)
         for done, (bout, row) in enumerate(in_bouts(rows)):
             report("Reading the clips", _READING_SHARE * done / len(rows))
+            if (clip := store.clip(row["id"])) is None:
+                continue
             try:
-                sound, rate_hz = _sound_of(store, row)
+                sound = sound_in_box(clip, row)
             except OtolithError:
                 continue  # counted below
-            highest_rate_hz = max(highest_rate_hz, rate_hz)
+            highest_rate_hz = max(highest_rate_hz, clip.rate_hz)
             key = f"{store.uid} {row['stream']} {row['id']}"
             calls = {label: (row["scores"] or {}).get(label, 0.0) for label in scanned}
             lessons.append(retrainer.lesson(key, taught_label(row), bout, sound, calls))
@@ -131,15 +131,6 @@ def _choose(store: Store, streams: Collection[str]) -> tuple[list[Row], int]:
     rows = sample(reviewed, MOST_REVIEWS) + sample(unreviewed, MOST_UNREVIEWED)
     # One that was reviewed between two of the queries would be there twice.
     return list({row["id"]: row for row in rows[::-1]}.values()), sum(map(len, reviewed))
-
-
-def _sound_of(store: Store, row: Row) -> tuple[Sound, float]:
-    if (clip := store.clip(row["id"])) is None:
-        raise OtolithError("its clip is gone")
-    samples, rate_hz, clip_start_s = clip
-    start_s, end_s = (row[edge] - clip_start_s for edge in ("start_s", "end_s"))
-    box = Box(start_s, end_s, row["low_hz"], row["high_hz"])
-    return recut(samples, rate_hz, box, None if row["click_count"] else row["snr_db"]), rate_hz
 
 
 def _displaced(

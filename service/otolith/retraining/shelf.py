@@ -118,7 +118,8 @@ class Shelf:
     def tidy(self) -> None:
         """Removes old models that are not chosen, and what a killed training left."""
         with self._lock:
-            spare = [card for card in self.cards() if card.name not in self._choices.values()]
+            needed = {*self._choices.values(), *(each.name for each in self.configured.values())}
+            spare = [card for card in self.cards() if card.name not in needed]
             files = list(model_path(self._store.folder, 0).parent.glob(".otolith-*.part"))
             for card in spare[_KEPT_MODELS:]:
                 path = model_path(self._store.folder, card.number)

@@ -15,6 +15,7 @@ from otolith.server.parameters import NO_PARAMETERS
 from otolith.server.replies import Json, problems
 from otolith.server.served import Served
 from otolith.station.config import MOST_STREAMS
+from otolith_models.description import UNKNOWN
 
 _BYTES = "application/octet-stream"
 _FILE = {"content": {_BYTES: {"schema": {"type": "string", "format": "binary"}}}}
@@ -98,15 +99,17 @@ def routes(served: Served) -> APIRouter:
 
 
 def _warnings(card: Card, streams: list[str], rules: Mapping[str, Rule]) -> list[str]:
-    return [
-        f"The alert rule {name} watches {label!r}. This model calls some such sounds {other!r},"
-        " and the rule will not fire for those."
-        for name, rule in rules.items()
-        if set(streams).intersection(rule.streams or streams)
-        for label in rule.labels
-        for other in card.displaced.get(label, ())
-        if other not in rule.labels
-    ]
+    warnings = []
+    for name, rule in rules.items():
+        takers = {other for label in rule.labels for other in card.displaced.get(label, ())}
+        unwatched = sorted(takers.difference(rule.labels))
+        if unwatched and set(streams).intersection(rule.streams or streams):
+            advice = " To keep those you want, switch, add their label to the rule and restart."
+            warnings.append(
+                f"The alert rule {name} will miss the sounds that this model now calls"
+                f" {' or '.join(map(repr, unwatched))}.{advice * (unwatched != [UNKNOWN])}"
+            )
+    return warnings
 
 
 @contextmanager
