@@ -166,7 +166,7 @@ def pages(folder, rows):
             (None, datetime(2000, 1, 1, tzinfo=UTC)),
         ],
         "reviews": [(), ["unreviewed"], ["confirmed", "rejected"]],
-        "order": ["newest", "oldest", "uncertain"],
+        "order": ["newest", "oldest"],
         "cursor": [None, rows // 3],
     }
     with closing(Store(folder)) as store:

@@ -41,5 +41,6 @@ def fill(folder, count, rare=100_003, step_s=STEP_S):
             INSERT INTO messages SELECT id, 'detection', stream, NULL, printf('{_FIELDS}', id, id,
                 stream, json_quote(strftime('%Y-%m-%dT%H:%M:%fZ', time_ms / 1000, 'unixepoch')),
                 label, confidence) FROM detections;
+            INSERT OR IGNORE INTO streams SELECT DISTINCT stream FROM blocks;
             COMMIT;"""
         )
