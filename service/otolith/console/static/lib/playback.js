@@ -35,5 +35,5 @@ export async function load(detection, speed) {
   const { signal } = (loading = new AbortController());
   const response = await request(`v1/detections/${detection.id}/listen.wav`, { parameters: { speed }, signal });
   player.src = URL.createObjectURL(await response.blob());
-  return Number(response.headers.get("Sound-Start") ?? detection.clip_start_s);
+  return JSON.parse(response.headers.get("Sound-Extent")).start_s;
 }

@@ -13,33 +13,40 @@ import { keepInAddress, linkTo, openDetection } from "../lib/route.js";
 import { Grid } from "./review/grid.js";
 
 const PAGE_CARDS = 48;
+// How many sounds "more like this" compares closely. Each step takes about four times as long.
+const DEPTHS = [300, 1200, 5000];
 const ORDERS = [["uncertain", "Least certain first"], ["newest", "Newest first"], ["oldest", "Oldest first"]];
 
 export function mount(root, params, signal) {
   const like = params.has("like") ? encodeURIComponent(params.get("like")) : null;
   const newLoad = latestOnly(signal);
   const grid = new Grid(showState);
-  const body = el("div", {}, el("p", { class: "muted" }, like ? "Searching…" : "Loading…"));
+  const body = el("div");
   const state = el("span", { class: "muted small grow", "aria-live": "polite" });
   const numbered = el("span", { class: "row" });
   const pages = new Pages("← Previous", "Next page →", () => load({ takesFocus: true }));
+  const deeper = el("button", { hidden: true, onclick: searchDeeper }, "Search deeper");
+  const depths = [...DEPTHS];
   let isEmpty = false;
 
   async function fetchPage(signal) {
     const query = toQuery(params, "unreviewed");
     if (!like) return get("v1/detections", { ...query, limit: PAGE_CARDS, order: params.get("order") ?? "uncertain", cursor: pages.cursor }, signal);
-    const [example, { detections }] = await Promise.all([
+    const [example, { detections, searched }] = await Promise.all([
       get(`v1/detections/${like}`, {}, signal),
-      get(`v1/detections/${like}/similar`, { ...query, limit: PAGE_CARDS - 1 }, signal),
+      get(`v1/detections/${like}/similar`, { ...query, limit: PAGE_CARDS - 1, depth: depths[0] }, signal),
     ]);
+    deeper.hidden = searched <= depths[0] || depths.length === 1;
     return { detections: [{ ...example, isExample: true }, ...detections] };
   }
 
   async function load({ takesFocus = false } = {}) {
     const signal = newLoad();
     isEmpty = false;
+    deeper.hidden = true;
     pages.show();
     grid.show([], signal);
+    fill(body, el("p", { class: "muted" }, like ? "Comparing sounds. A first search takes some seconds…" : "Loading…"));
     try {
       const { detections, next } = await fetchPage(signal);
       pages.show(next);
@@ -50,6 +57,11 @@ export function mount(root, params, signal) {
     } catch (error) {
       showFailure(body, error, load, el("a", { class: "button", href: linkTo("review") }, "Start over"));
     }
+  }
+
+  function searchDeeper() {
+    depths.shift();
+    load({ takesFocus: true });
   }
 
   /** A verdict is for the selection, or else for the card in focus. */
@@ -106,7 +118,7 @@ export function mount(root, params, signal) {
       el("span", { class: "grow" }),
       `Times are ${zoneName()}`),
     body,
-    el("div", { class: "row" }, pages.back, pages.onward, like && el("button", { onclick: () => load({ takesFocus: true }) }, "Search again")),
+    el("div", { class: "row" }, pages.back, pages.onward, like && el("button", { onclick: () => load({ takesFocus: true }) }, "Search again"), deeper),
     actions);
   addEventListener("keydown", (event) => document.querySelector("dialog[open]") || pressShortcut(root, event), { signal });
   signal.addEventListener("abort", playback.stop);
