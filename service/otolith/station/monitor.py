@@ -12,8 +12,8 @@ from otolith.station.clipping import Ring
 from otolith_dsp.arrays import Floats
 from otolith_dsp.sources.source import Take
 
-# A viewer's cost follows the samples that it gets. This is twice a 384 kHz input.
-_MOST_FRAMES_PER_S = 800_000
+# A viewer's cost follows the samples that it gets. This is a little over a 384 kHz input.
+_MOST_FRAMES_PER_S = 500_000
 # Whatever the rate, so that live sound can always make up for a stall.
 _LEAST_SPEED = 1.25
 # What starting on a new take costs a viewer, in seconds of its allowance.
