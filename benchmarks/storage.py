@@ -182,9 +182,6 @@ def pages(folder, rows):
             since, until = filters.pop("range")
             queries.append(DetectionQuery(**filters, since=since, until=until))
         results = np.hstack([[timed(query) for query in queries] for _ in range(2)])[:, :3]
-        began_s = time.perf_counter()
-        counts = store.counts(hours=24)
-        counted_s = time.perf_counter() - began_s
     names = "Wall", "CPU", "Wall, asked again"
     spread_ms = 1000 * np.quantile(results, [0.5, 0.99, 1], axis=0).T
     print_table(
@@ -192,7 +189,7 @@ def pages(folder, rows):
         [[name, *ms.round(1)] for name, ms in zip(names, spread_ms, strict=True)],
     )
     size_gb = (folder / "otolith.db").stat().st_size / 1e9
-    print(f"\n{len(counts)} daily counts in {1000 * counted_s:.0f} ms; {size_gb:.1f} GB on disk")
+    print(f"\n{size_gb:.1f} GB on disk")
 
 
 def console(folder, rows):

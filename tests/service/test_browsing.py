@@ -21,7 +21,7 @@ from otolith.store.batch import Span
 from otolith.store.records import to_ms, to_text
 from otolith_dsp.errors import OtolithError
 from tests.service.filling import FIRST_TIME, fill
-from tests.service.support import Serving, sound
+from tests.service.support import Serving, Station, read_until, sound
 
 ROWS, STEP_S = 20_000, 20
 FIRST_MS = to_ms(FIRST_TIME)
@@ -250,3 +250,10 @@ def test_reading_what_is_no_store_is_refused_and_makes_nothing(tmp_path):
     (tmp_path / "otolith.db").write_text("notes" * 100)
     with pytest.raises(OtolithError, match="not a database"):
         Store(tmp_path, read_only=True)
+
+
+def test_a_live_stream_counts_as_listening_up_to_its_latest_detection():
+    with Station("demo", "--speed", 20) as running, running.subscribe() as stream:
+        read_until(stream, id=3)
+        listened = running.get("/v1/counts").json()["listened"]
+    assert min(listened[1:-1]) == 1

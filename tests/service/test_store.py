@@ -1,6 +1,5 @@
 import sqlite3
 import threading
-from collections import Counter
 from contextlib import closing
 from dataclasses import replace
 from datetime import timedelta
@@ -100,16 +99,6 @@ def test_pages_agree_with_a_plain_filter(filled, query, few):
     assert [row["id"] for row in found] == wanted[: 2 * query.limit]
 
 
-def test_counts_agree_with_the_rows(filled):
-    store, rows = filled
-    days = Counter(
-        (to_text(time_ms - time_ms % 86_400_000), label)
-        for _, _, label, _, time_ms, review in rows
-        if time_ms and review != "rejected"
-    )
-    assert {(c.start_time, c.label): c.count for c in store.counts(hours=24)} == days
-
-
 def test_a_review_stands_beside_the_models_answer_and_outlasts_an_update(tmp_path):
     with Store(tmp_path) as store:
         first = add(store, "fish", later_field=[1, 2])
@@ -119,7 +108,7 @@ def test_a_review_stands_beside_the_models_answer_and_outlasts_an_update(tmp_pat
         [row] = store.detections(DetectionQuery(labels=["walrus"])).detections
         assert (row["label"], row["review"]["label"]) == ("sonar", "walrus")
         assert row["later_field"] == [1, 2]
-        assert [(count.label, count.count) for count in store.counts()] == [("walrus", 1)]
+        assert store.timeline(DetectionQuery(labels=["walrus"])).total == 1
         assert store.set_review(1, "rejected")["review"]["label"] is None
         assert store.set_review(1, "confirmed")["review"]["label"] == "sonar"
         assert store.clear_review(1)["review"] is None

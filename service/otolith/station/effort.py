@@ -35,13 +35,13 @@ class EffortLog:
         self._meter: BandMeter | None = None
         self._frames = 0
         self._is_listening = False
-        self._period: Span | None = None
+        self.period: Span | None = None
         self._outages = scribe.outages
         self._next_save_s = 0.0
 
     def set_status(self, status: Status) -> None:
         self._is_listening = status.healthy
-        if (period := self._period) is None or status.healthy:
+        if (period := self.period) is None or status.healthy:
             return
         self._end_period()
         if status.state == "collapsed":
@@ -59,7 +59,7 @@ class EffortLog:
         first, self._frames = self._frames, self._frames + len(block)
         # "Listening" must mean that a whale would be on record.
         if self._outages != self._scribe.outages or not self._scribe.is_storing:
-            self._outages, self._period = self._scribe.outages, None
+            self._outages, self.period = self._scribe.outages, None
         elif self._is_listening and (chosen[-1:].any() or chosen.any()):
             self._extend(chosen, first)
 
@@ -75,24 +75,24 @@ class EffortLog:
             sounding = np.flatnonzero(block.any(axis=1))
             first, end = first + int(sounding[0]), first + int(sounding[-1]) + 1
         end_s = self._seconds(end)
-        end_ms, period = self._ms_at(end_s), self._period
+        end_ms, period = self._ms_at(end_s), self.period
         if period and _has_stepped(period, end_s, end_ms):
             self._end_period()
-        if self._period is None:
+        if self.period is None:
             # A take that opens with a few zeros is still heard from its start.
             start_s = self._seconds(first if period or first > self._take.rate_hz else 0)
             # Dated from its end, since a step of the clock may lie within this block.
             start_ms = None if end_ms is None else end_ms - round(1000 * (end_s - start_s))
-            self._period = self._span(start_s, end_s, {})._replace(start_ms=start_ms)
+            self.period = self._span(start_s, end_s, {})._replace(start_ms=start_ms)
             self._next_save_s = 0.0
-        self._period = self._period._replace(end_s=end_s, end_ms=end_ms)
+        self.period = self.period._replace(end_s=end_s, end_ms=end_ms)
         if time.monotonic() >= self._next_save_s:
-            self._save_period(self._period)
+            self._save_period(self.period)
 
     def _end_period(self) -> None:
-        if self._period is not None:
-            self._save_period(self._period)
-        self._period = None
+        if self.period is not None:
+            self._save_period(self.period)
+        self.period = None
 
     def _save_period(self, period: Span) -> None:
         self._next_save_s = time.monotonic() + _SAVE_EVERY_S

@@ -19,7 +19,7 @@ from otolith.station.monitor import Monitor
 from otolith.station.recorder import Recorder
 from otolith.station.scribe import Scribe
 from otolith.store import StorageError, Store
-from otolith.store.batch import Batch
+from otolith.store.batch import Batch, Span
 from otolith_dsp.errors import OtolithError
 from otolith_dsp.levels.collapse import CollapseWatch
 from otolith_dsp.sources.replay import Replay
@@ -64,11 +64,17 @@ class Listener:
         self._shelf = shelf
         self._collapse = CollapseWatch(settings.channels)
         self._stop = Event()
+        self._effort: EffortLog | None = None
         self._live: tuple[Take, Ring] | None = None
 
     @property
     def healthy(self) -> bool:
         return self.status.healthy
+
+    @property
+    def open_effort(self) -> Span | None:
+        """The period of listening that goes on, of which the store lacks the last seconds."""
+        return self._effort.period if self._effort else None
 
     def run(self, stop: Event) -> None:
         """A bad file is reported and passed over; an input that cannot be used ends as `failed`."""
@@ -175,7 +181,7 @@ class Listener:
         self.monitor.begin(take, ring)
         clipper = Clipper(ring, replay)
         key = replay.fingerprint if replay else secrets.token_hex(8)
-        effort = EffortLog(self.stream, take, key, self._scribe, self._submit)
+        effort = self._effort = EffortLog(self.stream, take, key, self._scribe, self._submit)
         self._live = (take, ring) if take.is_live else None
         # The next file may be from another sea, or another recorder.
         collapse = CollapseWatch(self._settings.channels) if take.file else self._collapse

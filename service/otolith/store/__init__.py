@@ -3,7 +3,6 @@
 from otolith.store.counting import Timeline
 from otolith.store.records import (
     REVIEW_STATES,
-    Count,
     DetectionQuery,
     EffortPeriod,
     KeptPeriod,
@@ -21,7 +20,6 @@ from otolith.store.store import Store
 
 __all__ = [
     "REVIEW_STATES",
-    "Count",
     "DetectionQuery",
     "EffortPeriod",
     "KeptPeriod",

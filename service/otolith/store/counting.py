@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from otolith.store import search
+from otolith.store.batch import Span
 from otolith.store.records import DetectionQuery, to_ms, to_text
 from otolith.store.schema import HOUR_MS
 
@@ -75,9 +76,12 @@ class _Grid:
         return self.origin_ms + self.interval_ms * np.arange(self.count)
 
 
-def timeline(connection: Connection, query: DetectionQuery, utc_offset_min: int) -> Timeline:
+def timeline(
+    connection: Connection, query: DetectionQuery, utc_offset_min: int, unsaved: Iterable[Span]
+) -> Timeline:
     """Call it in a transaction, so that all its parts are of one moment."""
     parameters = search.parameters_of(query)
+    parameters["unsaved"] = json.dumps([[at.stream, at.start_ms, at.end_ms] for at in unsaved])
     grid = _Grid.over(*_range_ms(connection, query, parameters), 60_000 * utc_offset_min)
     parameters |= {"origin_ms": grid.origin_ms, "interval_ms": grid.interval_ms}
     parameters |= {"since_ms": grid.since_ms, "until_ms": grid.until_ms}
@@ -203,7 +207,10 @@ def _listened(
     rows = connection.execute(
         f"""SELECT group_concat(start_ms || ',' || end_ms)
             FILTER (WHERE start_ms < :until_ms AND end_ms > :since_ms)
-        FROM effort WHERE 1 {search.among("stream", "streams", query.streams)}
+        FROM (SELECT stream, start_ms, end_ms FROM effort UNION ALL
+            SELECT json_extract(value, '$[0]'), json_extract(value, '$[1]'),
+                json_extract(value, '$[2]') FROM json_each(:unsaved))
+        WHERE 1 {search.among("stream", "streams", query.streams)}
         GROUP BY stream HAVING min(start_ms) < :until_ms AND max(end_ms) > :since_ms""",
         parameters,
     ).fetchall()

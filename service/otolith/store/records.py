@@ -87,15 +87,6 @@ class Page(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Count:
-    """The detections of one label in the interval that begins at `start_time`."""
-
-    start_time: str
-    label: str | None
-    count: int
-
-
-@dataclass(frozen=True)
 class _Stretch:
     stream: str
     file: str | None

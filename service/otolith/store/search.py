@@ -8,19 +8,17 @@ few detections is read whole instead, from an index of its own.
 
 import json
 from collections.abc import Collection
-from datetime import datetime
 from sqlite3 import Connection
 from typing import Any
 
 from otolith.store.records import (
     LARGEST_INTEGER,
-    Count,
     DetectionQuery,
     Page,
     to_range_ms,
     to_text,
 )
-from otolith.store.schema import BLOCK_BITS, HOUR_MS
+from otolith.store.schema import BLOCK_BITS
 from otolith_dsp.errors import OtolithError
 
 # So many index entries are filtered and sorted in about 10 ms.
@@ -126,28 +124,6 @@ def several(connection: Connection, ids: Collection[int]) -> dict[int, dict[str,
 def one(connection: Connection, id: int) -> dict[str, Any] | None:
     rows = _rows(connection, ":id", {"id": id}) if 0 < id <= LARGEST_INTEGER else []
     return rows[0] if rows else None
-
-
-def counts(
-    connection: Connection,
-    streams: Collection[str],
-    since: datetime | None,
-    until: datetime | None,
-    hours: int,
-) -> list[Count]:
-    since_ms, until_ms = to_range_ms(since, until)
-    rows = connection.execute(
-        f"""SELECT hour / :hours * :hours, label, sum(count) FROM hourly_counts
-        WHERE hour BETWEEN :first AND :last AND count AND review != 'rejected'
-        {among("stream", "streams", streams)} GROUP BY 1, 2""",
-        {
-            "hours": hours,
-            "first": since_ms // HOUR_MS,
-            "last": (until_ms - 1) // HOUR_MS,
-            "streams": json.dumps([*streams]),
-        },
-    )
-    return [Count(to_text(hour * HOUR_MS), label or None, count) for hour, label, count in rows]
 
 
 def are_few(connection: Connection, since_ms: int, until_ms: int) -> bool:

@@ -3,7 +3,7 @@
 import json
 import os
 import secrets
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from datetime import datetime
@@ -11,13 +11,12 @@ from pathlib import Path
 from typing import Any, Self, Unpack
 
 from otolith.store import boxes, clips, counting, keeping, reviews, search
-from otolith.store.batch import Batch, read_claims
+from otolith.store.batch import Batch, Span, read_claims
 from otolith.store.budgets import Budgets, trim_clips
 from otolith.store.database import Database, ReadOnlyDatabase, free_bytes
 from otolith.store.recordings import Recordings
 from otolith.store.records import (
     LARGEST_INTEGER,
-    Count,
     DetectionQuery,
     EffortPeriod,
     KeptPeriod,
@@ -103,9 +102,12 @@ class Store:
         with self._database.reading() as connection:
             return boxes.nearest(connection, example, query)
 
-    def timeline(self, query: DetectionQuery, utc_offset_min: int = 0) -> counting.Timeline:
+    def timeline(
+        self, query: DetectionQuery, utc_offset_min: int = 0, unsaved: Iterable[Span] = ()
+    ) -> counting.Timeline:
+        """`unsaved` is the effort that is still going on."""
         with self._database.reading() as connection:
-            return counting.timeline(connection, query, utc_offset_min)
+            return counting.timeline(connection, query, utc_offset_min, unsaved)
 
     def clip(self, id: int) -> clips.Clip | None:
         rows = self._read(
@@ -128,18 +130,6 @@ class Store:
     def streams(self) -> list[str]:
         """Every stream that has a stored message."""
         return [stream for (stream,) in self._read("SELECT stream FROM streams")]
-
-    def counts(
-        self,
-        *,
-        streams: Collection[str] = (),
-        since: datetime | None = None,
-        until: datetime | None = None,
-        hours: int = 1,
-    ) -> list[Count]:
-        """By label, over the whole UTC hours that the range touches. Rejected ones are left out."""
-        with self._database.reading() as connection:
-            return search.counts(connection, streams, since, until, hours)
 
     def set_review(
         self, id: int, verdict: Verdict, label: str | None = None

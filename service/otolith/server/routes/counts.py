@@ -28,6 +28,8 @@ def routes(served: Served) -> APIRouter:
 
     @router.get("/counts", response_model=Timeline)
     def count_detections(wanted: Annotated[CountFilter, Query()]) -> Json:
-        return Json(served.station.store.timeline(wanted.query(served), wanted.utc_offset_min))
+        station = served.station
+        unsaved = filter(None, (listener.open_effort for listener in station.listeners))
+        return Json(station.store.timeline(wanted.query(served), wanted.utc_offset_min, unsaved))
 
     return router
