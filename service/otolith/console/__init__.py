@@ -3,5 +3,5 @@
 from pathlib import Path
 
 STATIC = Path(__file__).parent / "static"
-# Matplotlib's magma (CC0) as 256 RGB triples. Its lightness only rises, so it needs no colour vision.
+# Matplotlib's magma (CC0) as 256 RGB triples. It only gets lighter, so it needs no colour vision.
 SHADES = STATIC / "shades.json"
