@@ -104,6 +104,23 @@ OutputFormat = Annotated[
     Format | None,
     typer.Option("--format", help="[default: by file name; a table on a terminal, else jsonl]"),
 ]
+Clips = Annotated[
+    Path | None, typer.Option(metavar="FOLDER", help="Save each detection's sound here.")
+]
+Spectrograms = Annotated[
+    Path | None, typer.Option(metavar="FOLDER", help="Draw spectrograms with their boxes here.")
+]
+Summary = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="Write an HTML page of counts and effort.")
+]
+TimeFormat = Annotated[
+    str | None,
+    typer.Option(metavar="FORMAT", help="The time in the files' names, such as %Y%m%d_%H%M%S."),
+]
+Timezone = Annotated[
+    str | None,
+    typer.Option(metavar="ZONE", help="The recorder clock's zone, such as UTC or Europe/Oslo."),
+]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace an existing output.")]
 Seed = Annotated[int, typer.Option(metavar="N", min=0, help="The same seed, the same result.")]
 Speed = Annotated[
