@@ -92,14 +92,22 @@ class AudioFile:
             raise OtolithError(f"{self.path}: not readable as audio ({cause})") from error
         self.rate_hz: int = self._sound.samplerate
         self.channel_count: int = self._sound.channels
+        self.can_seek = self._sound.seekable() and self._sound.format != "OGG"
+        self.frames: int | None = self._sound.frames if self.can_seek else None
 
-    def blocks(self, frames: int = BLOCK_FRAMES) -> Iterator[Floats]:
+    def blocks(
+        self, frames: int = BLOCK_FRAMES, first: int = 0, end: int | None = None
+    ) -> Iterator[Floats]:
         """All that can be decoded; then an error if the file is damaged or holds nothing."""
         frames = min(frames, _MOST_BLOCK_SAMPLES // self.channel_count)
         frames_read = 0
         # numpy scales 16-bit samples three times as fast as libsndfile does.
         stored_as = "int16" if self._sound.subtype == "PCM_16" else "float32"
+        if first:
+            self._sound.seek(first)
         while True:
+            if end is not None:
+                frames = min(frames, end - first - frames_read)
             try:
                 # Not soundfile.blocks, which pads a cut file with stale samples.
                 block = self._sound.read(frames, dtype=stored_as, always_2d=True)

@@ -5,9 +5,12 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from threading import Event
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from otolith_dsp.arrays import Floats
+
+if TYPE_CHECKING:
+    from otolith_dsp.archive.run import Run
 
 # Short enough to add no noticeable delay, long enough that Python's cost per block is small.
 LIVE_BLOCK_S = 0.02
@@ -21,11 +24,25 @@ _HEALTHY_STATES = frozenset({"starting", "listening", "ended"})
 
 
 @dataclass(frozen=True)
+class Place:
+    """Where and when a moment of a take lies: `seconds` into `file`, or into a stream with none.
+
+    `time` is ISO 8601 with a Z, or with no suffix where the zone is not known. `time_source` says
+    what gave it: "clock", "name", "log", "harp", "guano", "bext" or "info".
+    """
+
+    file: str | None
+    seconds: float
+    time: str | None
+    time_source: str | None
+
+
+@dataclass(frozen=True)
 class Take:
     """Audio with no sample missing. `blocks` are (frames, channels), and may end in an error.
 
     A live take cannot be heard again. Its `clock` turns seconds of the stream into UTC, and
-    `origin` names its device.
+    `origin` names its device. A take of recordings has their `run`, and `file` is the first.
     """
 
     rate_hz: float
@@ -37,9 +54,13 @@ class Take:
     is_live: bool = False
     clock: Callable[[float], datetime] | None = None
     origin: str | None = None
+    run: "Run | None" = None
 
     def time_at(self, stream_s: float) -> datetime | None:
         """The UTC time of a place already delivered, in the same seconds as `start_s`."""
+        if self.run is not None:
+            moment = self.run.time_at(stream_s)
+            return moment if moment and moment.tzinfo else None
         if self.clock is not None:
             return self.clock(stream_s)
         if self.start_time is None:
@@ -51,6 +72,14 @@ class Take:
         moment = self.time_at(stream_s)
         is_future = self.is_live and moment and moment > datetime.now(UTC) + _MOST_AHEAD
         return None if is_future else moment
+
+    def place_at(self, stream_s: float) -> Place:
+        if self.run is not None:
+            return self.run.place_at(stream_s)
+        moment = self.heard_at(stream_s)
+        if moment is None:
+            return Place(self.file, stream_s, None, None)
+        return Place(self.file, stream_s, iso_time(moment), "clock")
 
 
 @dataclass(frozen=True)
@@ -84,7 +113,9 @@ class Source(Protocol):
 
 
 def iso_time(moment: datetime) -> str:
-    """UTC to the millisecond, with a Z."""
+    """UTC to the millisecond, with a Z. A time of unknown zone stays as it is, with no suffix."""
+    if moment.tzinfo is None:
+        return moment.isoformat(timespec="milliseconds")
     return moment.astimezone(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 

@@ -1,0 +1,1 @@
+"""Recorders' files: their headers, their times, and the unbroken runs that they form."""
