@@ -8,14 +8,25 @@ if TYPE_CHECKING:
     from otolith.detection import Detection
     from otolith.pipeline import Pipeline
     from otolith_dsp.errors import OtolithError
+    from otolith_dsp.levels.calibration import Calibration
     from otolith_models.evaluation.evaluator import evaluate
     from otolith_models.model import Model
     from otolith_models.training.trainer import train
 
-__all__ = ["Detection", "Model", "OtolithError", "Pipeline", "detect", "evaluate", "train"]
+__all__ = [
+    "Calibration",
+    "Detection",
+    "Model",
+    "OtolithError",
+    "Pipeline",
+    "detect",
+    "evaluate",
+    "train",
+]
 
 # Each name loads on first use, so that no command pays for the imports of another.
 _HOMES = {
+    "Calibration": "otolith_dsp.levels.calibration",
     "Detection": "otolith.detection",
     "Model": "otolith_models.model",
     "OtolithError": "otolith_dsp.errors",

@@ -27,6 +27,10 @@ class Detection:
     confidence: float | None = None
     scores: dict[str, float] | None = None
     model: str | None = None
+    spl_db: float | None = None
+    peak_db: float | None = None
+    sel_db: float | None = None
+    level_unit: str | None = None
 
     def to_dict(self) -> dict[str, Any]:
         """The fields as plain values that JSON can hold."""

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
@@ -12,12 +12,14 @@ from numpy.typing import ArrayLike
 
 from otolith.answers import answer_fields
 from otolith.detection import Detection
+from otolith.metering import Meter
 from otolith_dsp.arrays import Floats
 from otolith_dsp.detection.detector import Detector, warm_up
 from otolith_dsp.detection.event import Event
 from otolith_dsp.errors import OtolithError
+from otolith_dsp.levels.calibration import Calibration
 from otolith_dsp.sound import heard_band
-from otolith_dsp.sources.source import Take, iso_time
+from otolith_dsp.sources.source import Place, Take
 
 if TYPE_CHECKING:
     from otolith_models.model import Model
@@ -31,12 +33,19 @@ MOST_CHANNELS = 32
 _SECOND_DIGITS = 6
 
 
-class Version(NamedTuple):
-    """One version of a detection. All versions of it share a `key`, and the last is `final`."""
-
+class _Triple(NamedTuple):
     key: tuple[int, int]
     final: bool
     detection: Detection
+
+
+class Version(_Triple):
+    """One version of a detection. All versions of it share a `key`, and the last is `final`.
+
+    `stream_s` is its start in the stream, which may run through many files.
+    """
+
+    stream_s: float
 
 
 class Pipeline:
@@ -44,8 +53,8 @@ class Pipeline:
 
     `model` is a Model, the path of one, or None for the built-in one. `channels` chooses among
     the input's, counting from 1. `stream`, `file`, `start_s` and `start_time` (with a zone) say
-    where the first sample lies. Where the sample clock drifts, `time_at` replaces `start_time`: it
-    gives the time of any `start_s`. With `early`, `feed_versions` also gives unfinished sounds.
+    where the first sample lies. Where the clock drifts or files are joined, `place_at` replaces
+    `file` and `start_time`. With `early`, `feed_versions` also gives unfinished sounds.
     """
 
     def __init__(
@@ -57,12 +66,13 @@ class Pipeline:
         band_hz: tuple[float, float] | None = None,
         false_alarms_per_hour: float = 10.0,
         channels: Sequence[int] | None = None,
+        calibration: Calibration | None = None,
         early: bool = False,
         stream: str | None = None,
         file: str | None = None,
         start_s: float = 0.0,
         start_time: datetime | None = None,
-        time_at: Callable[[float], datetime | None] | None = None,
+        place_at: Callable[[float], Place] | None = None,
     ) -> None:
         if start_time is not None and start_time.utcoffset() is None:
             raise OtolithError("start_time needs a time zone")
@@ -83,9 +93,9 @@ class Pipeline:
             self._model.check_band(*heard_band(band_hz, rate_hz))
         self._hearing = rate_hz, band_hz, early
         self._detectors = {self._chosen[0] if self._chosen else 1: self._with_scans(first)}
-        self._stream, self._file = stream, file
-        self._start_s = start_s
-        self._time_at = time_at or Take(rate_hz, 0, (), file, start_s, start_time).time_at
+        self._rate_hz, self._stream, self._start_s = rate_hz, stream, start_s
+        self._place_at = place_at or Take(rate_hz, 0, (), file, start_s, start_time).place_at
+        self._calibration = calibration or Calibration()
         self._channel_count: int | None = None
         self._unfinished: dict[tuple[int, int], tuple[Event, dict[str, Any]]] = {}
         self._ended = False
@@ -109,6 +119,9 @@ class Pipeline:
             return []
         if block.shape[1] != self._channel_count:
             self._add_detectors(block.shape[1])
+        if self._meter.should_forget:
+            self._meter.forget_before(self.settled_s - self._start_s)
+        self._meter.add(block)
         return [
             self._describe(channel, event)
             for channel, detector in self._detectors.items()
@@ -157,7 +170,9 @@ class Pipeline:
             )
         if channels[-1] > count:
             raise OtolithError(f"there is no channel {channels[-1]}: the input has {count}")
+        self._calibration.check(count)
         self._channel_count = count
+        self._meter = Meter(self._rate_hz, channels, self._calibration)
         for channel in channels[1:]:
             self._detectors[channel] = self._with_scans(self._new_detector())
 
@@ -177,17 +192,17 @@ class Pipeline:
             answer["model"] = self._model.name
         if not event.final:
             self._unfinished[key] = (event, answer)
-        moment = self._time_at(self._start_s + float(event.start_s))
-        time = iso_time(moment) if moment else None
+        stream_s = self._seconds(event.start_s)
+        place = self._place_at(stream_s)
         interval_s = event.click_interval_s
         detection = Detection(
             stream=self._stream,
-            file=self._file,
+            file=place.file,
             channel=channel,
-            start_s=self._seconds(event.start_s),
-            end_s=self._seconds(event.end_s),
-            time=time,
-            time_source="clock" if time else None,
+            start_s=round(place.seconds, _SECOND_DIGITS),
+            end_s=round(place.seconds + self._seconds(event.end_s) - stream_s, _SECOND_DIGITS),
+            time=place.time,
+            time_source=place.time_source,
             low_hz=round(float(event.low_hz), 1),
             high_hz=round(float(event.high_hz), 1),
             peak_hz=round(float(event.peak_hz), 1),
@@ -196,8 +211,11 @@ class Pipeline:
             click_count=event.click_count and int(event.click_count),
             click_interval_s=interval_s and round(float(interval_s), _SECOND_DIGITS),
             **answer,
+            **self._meter.fields(channel, event),
         )
-        return Version(key, event.final, detection)
+        version = Version(key, event.final, detection)
+        version.stream_s = stream_s
+        return version
 
 
 @dataclass(frozen=True)
@@ -208,6 +226,7 @@ class Settings:
     band_hz: tuple[float, float] | None = None
     false_alarms_per_hour: float = 10.0
     channels: Sequence[int] | None = None
+    calibration: Calibration = field(default_factory=Calibration)
 
     def warm_up(self) -> None:
         """Compile or load every kernel now, the model's too, so that live sound never waits."""
@@ -223,11 +242,11 @@ class Settings:
             band_hz=self.band_hz,
             false_alarms_per_hour=self.false_alarms_per_hour,
             channels=self.channels,
+            calibration=self.calibration,
             early=early,
             stream=stream,
-            file=take.file,
             start_s=take.start_s,
-            time_at=take.heard_at,
+            place_at=take.place_at,
         )
 
 
