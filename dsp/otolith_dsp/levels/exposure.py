@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy.fft
 
-from otolith_dsp.arrays import Floats
+from otolith_dsp.arrays import Complexes, Floats
 from otolith_dsp.sound import fast_size
 
 # The SPL is over the time in which this share of the energy arrives, with equal tails left out.
@@ -18,6 +18,9 @@ _MARGIN_SHARE, _MARGIN_CYCLES, _LONGEST_MARGIN_S = 0.1, 2.0, 0.03
 _FADE_CYCLES, _FADE_RANGE_S = 6.0, (0.02, 0.5)
 # The filter is flat across the band, and falls to nothing over the lesser of these shares.
 _SKIRT_OF_BAND, _SKIRT_OF_EDGE = 0.5, 0.25
+# That filter rings at an abrupt start, by up to 0.7 dB. One with skirts this wide does not, and
+# neither does the raw sound, but both let more noise in. So the peak is the least of the three.
+_GENTLE_SKIRT_OF_EDGE = 0.6
 # A long sound is filtered in pieces that fit the processor's cache.
 _PIECE_FRAMES = 1 << 15
 # The energy's arrival is timed in at least so many steps, or by the sample.
@@ -73,9 +76,14 @@ def measure(read: Callable[[int, int], Floats], held: range, window: Window) -> 
     held = range(max(first - window.fade, held.start), min(end + window.fade, held.stop))
     step = max(1, (end - first) // _LEAST_STEPS)
     energies, peak = [np.zeros(1)], 0.0
-    for raw, in_band, scale in _pieces(read, held, window._replace(first=first, end=end), step):
-        # A filter rings at an abrupt start, which must not lift the peak above the sound's own.
-        peak = max(peak, scale * min(_largest(in_band), _largest(raw)))
+    for raw, inner, scale in _pieces(read, held, window._replace(first=first, end=end), step):
+        spectrum = scipy.fft.rfft(raw, fast_size(len(raw)))
+        in_band = _filtered(spectrum, window, *window.skirts_hz)[inner]
+        largest = min(_largest(in_band), _largest(raw[inner]))
+        if scale * largest > peak and window.high_hz < 2 * window.low_hz:
+            skirt_hz = _GENTLE_SKIRT_OF_EDGE * window.low_hz
+            largest = min(largest, _largest(_filtered(spectrum, window, skirt_hz, skirt_hz)[inner]))
+        peak = max(peak, scale * largest)
         in_band *= in_band
         sums = np.add.reduceat(in_band, np.arange(0, len(in_band), step)) if step > 1 else in_band
         energies.append(scale**2 * sums.astype(np.float64))
@@ -94,8 +102,8 @@ def measure(read: Callable[[int, int], Floats], held: range, window: Window) -> 
 
 def _pieces(
     read: Callable[[int, int], Floats], held: range, window: Window, step: int
-) -> Iterator[tuple[Floats, Floats, float]]:
-    """The window's samples without their mean, and in the band; and what both were divided by."""
+) -> Iterator[tuple[Floats, slice, float]]:
+    """Faded samples without their mean, the part that counts, and what they were divided by."""
     # Where two pieces meet, there must also be room for the filter to ring.
     overlap = window.fade + round(min(2 / min(window.skirts_hz), 1.0) * window.rate_hz)
     length = step * (max(_PIECE_FRAMES, 8 * overlap) // step + 1)
@@ -112,16 +120,15 @@ def _pieces(
         for outside in (samples[: inner.start], samples[inner.stop :][::-1]):
             count = min(window.fade, len(outside))
             outside[:count] *= _rise(np.arange(0.5, count, dtype=np.float32) / max(count, 1))
-        yield samples[inner], _filtered(samples, window)[inner], scale
+        yield samples, inner, scale
 
 
-def _filtered(samples: Floats, window: Window) -> Floats:
-    size = fast_size(len(samples))
-    spectrum, bin_hz = scipy.fft.rfft(samples, size), window.rate_hz / size
-    below_hz, above_hz = window.skirts_hz
+def _filtered(whole: Complexes, window: Window, below_hz: float, above_hz: float) -> Floats:
+    size = 2 * (len(whole) - 1)
+    spectrum, bin_hz = np.zeros_like(whole), window.rate_hz / size
     edges_hz = window.low_hz - below_hz, window.low_hz, window.high_hz, window.high_hz + above_hz
     stop, low, high, top = (min(math.ceil(max(hz, 0) / bin_hz), len(spectrum)) for hz in edges_hz)
-    spectrum[:stop] = spectrum[top:] = 0
+    spectrum[stop:top] = whole[stop:top]
     rising_hz, falling_hz = (
         bin_hz * np.arange(*bins, dtype=np.float32) for bins in ((stop, low), (high, top))
     )
