@@ -31,6 +31,12 @@ class Excerpt(NamedTuple):
     start_s: float
     box: Box
 
+    @classmethod
+    def whole(cls, samples: Floats, rate_hz: float, start_s: float) -> "Excerpt":
+        """With no one sound of interest."""
+        box = Box(start_s, start_s + len(samples) / rate_hz, 0.0, rate_hz / 2)
+        return cls(samples, rate_hz, start_s, box)
+
     @property
     def end_s(self) -> float:
         return self.start_s + len(self.samples) / self.rate_hz

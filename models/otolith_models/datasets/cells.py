@@ -16,7 +16,10 @@ from otolith_dsp.errors import OtolithError
 _LARGEST_BYTES = 64 << 20
 _MOST_TITLE_LINES = 50
 _SEPARATORS = "\t;,|"
-_FORMULA_STARTS = ("=", "+", "-", "@")
+# With any marks already before it, so that taking one off gives the text back.
+_FORMULA = re.compile(r"[\s']*[=+\-@]")
+# What Otolith's own tables call a sound that no model named, and one that a person rejected.
+NO_LABEL, REJECTED_LABEL = "unlabelled", "unknown"
 # Each column's headings, in lower case with only their letters and digits. An earlier one wins.
 _HEADINGS = {
     "file": "file filename filepath path soundfile soundfiles audiofile",
@@ -87,7 +90,7 @@ def read_sheet(path: Path) -> Sheet:
 
 def as_text(cell: str) -> str:
     """The cell, marked so that a spreadsheet does not run it. `read_sheet` takes the mark off."""
-    return f"'{cell}" if cell.lstrip().startswith(_FORMULA_STARTS) else cell
+    return f"'{cell}" if _FORMULA.match(cell) else cell
 
 
 class Numbers:
@@ -169,7 +172,7 @@ def _lines(text: str, separator: str, skipped: int) -> list[tuple[int, list[str]
 
 def _clean(cell: str) -> str:
     cell = cell.replace("\ufeff", "").replace("\u200b", "").strip()
-    return cell[1:] if cell[:1] == "'" and cell[1:].startswith(_FORMULA_STARTS) else cell
+    return cell[1:].lstrip() if cell[:1] == "'" and _FORMULA.match(cell) else cell
 
 
 def _positions(cells: list[str]) -> dict[str, list[int]]:

@@ -1,20 +1,35 @@
-"""Results as a terminal table, JSON Lines or CSV, on standard output or in a file."""
+"""What commands write: the checks before it, the choice of format, and terminal tables."""
 
-import io
 import os
 import sys
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
-from typing import NamedTuple, TextIO
+from typing import TYPE_CHECKING, Annotated, NamedTuple
 
-from otolith.tables import Format as Format
-from otolith.tables import Row, RowWriter, row_writer
+import typer
+
+from otolith.detection import FIELDS
+from otolith.tables.drafts import Draft, naming_failures
+from otolith.tables.drafts import PipeClosedError as PipeClosedError
+from otolith.tables.rows import DetectionFormat, Row, RowWriter, Writable, row_writer
+from otolith.tables.rows import Format as Format
+from otolith.tables.selections import FileSequence, table_writer
 from otolith_dsp.errors import OtolithError
 
+if TYPE_CHECKING:
+    from otolith.batch.sinks import Sink
+    from otolith_dsp.archive.runs import Run
 
-class PipeClosedError(Exception):
-    """The reader has gone, as `head` does."""
+DetectionFormatOption = Annotated[
+    DetectionFormat | None,
+    typer.Option(
+        "--format",
+        help="[default: by the name's end (.csv, .txt for Raven, .labels.txt for Audacity, .html);"
+        " a table on a terminal, else jsonl]",
+    ),
+]
 
 
 class Column(NamedTuple):
@@ -68,6 +83,32 @@ def check_output(path: Path, overwrite: bool, inputs: Iterable[Path] = ()) -> No
         raise OtolithError(f"{path} already exists; add --overwrite to replace it")
 
 
+def check_outputs(
+    files: Sequence[Path | None],
+    folders: Sequence[Path | None],
+    overwrite: bool,
+    inputs: Sequence[Path],
+    *,
+    resuming: bool = False,
+) -> None:
+    """As `check_output`, for all that one command writes. A resumed one has begun its folders."""
+    taken: set[str] = set()
+    for file in filter(None, files):
+        check_output(file, overwrite, inputs)
+        if (real := os.path.realpath(file)) in taken:
+            raise OtolithError(f"{file} is named for two outputs")
+        taken.add(real)
+    for folder in filter(None, folders):
+        with naming_failures(folder):
+            nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
+            if not nearest.is_dir() or os.path.realpath(folder) in taken:
+                raise OtolithError(f"{folder}: a file is in the way; name a folder")
+            if not os.access(nearest, os.W_OK):
+                raise OtolithError(f"{folder}: no permission to write here")
+            if nearest is folder and not (overwrite or resuming) and any(folder.iterdir()):
+                raise OtolithError(f"{folder} is not empty; add --overwrite to write into it")
+
+
 @contextmanager
 def open_rows(
     path: Path | None,
@@ -78,24 +119,69 @@ def open_rows(
     """A function that writes one row. `path` must have passed `check_output`."""
     if output_format is None and path is not None:
         output_format = Format.CSV if path.suffix.lower() == ".csv" else Format.JSONL
-    try:
-        with nullcontext(sys.stdout) if path is None else path.open("w", encoding="utf-8") as out:
-            if isinstance(out, io.TextIOWrapper):
-                out.reconfigure(
-                    encoding="utf-8", errors="backslashreplace", newline="", line_buffering=True
-                )
-            if output_format is None and out.isatty():
-                yield _table_writer(out, columns)
-            else:
-                yield row_writer(out, output_format or Format.JSONL, fields)
-    except BrokenPipeError as error:
-        raise PipeClosedError from error
-    except OSError as error:
-        where = error.filename or path or "standard output"
-        raise OtolithError(f"{where}: {error.strerror}") from error
+    with Draft(path) as out:
+        if output_format is None and sys.stdout.isatty():
+            yield _table_writer(out, columns)
+        else:
+            yield row_writer(out, output_format or Format.JSONL, fields)
 
 
-def _table_writer(out: TextIO, columns: Sequence[Column]) -> RowWriter:
+def choose_format(path: Path | None, asked: str | None) -> DetectionFormat | None:
+    """None is a table for the terminal."""
+    if asked:
+        return DetectionFormat(asked)
+    if path is None and sys.stdout.isatty():
+        return None
+    return (path and DetectionFormat.of(path)) or DetectionFormat.JSONL
+
+
+def detection_writer(
+    out: Writable,
+    table_format: DetectionFormat | None,
+    fields: Sequence[str],
+    columns: Sequence[Column],
+    sequence: FileSequence,
+) -> RowWriter:
+    if table_format is None:
+        return _table_writer(out, columns)
+    return table_writer(out, table_format, fields, sequence)
+
+
+def detection_sinks(
+    *,
+    output: Path | None,
+    output_format: str | None,
+    clips: Path | None,
+    spectrograms: Path | None,
+    summary: Path | None,
+    overwrite: bool,
+    resuming: bool,
+    inputs: Sequence[Path],
+    runs: Sequence["Run"],
+    to_stdout: bool = True,
+) -> list["Sink"]:
+    """All that `detect` writes, but for a store. Nothing is touched before a sink is first used."""
+    from otolith.tables.sinks import ClipSink, SpectrogramSink, SummarySink, TableSink
+
+    check_outputs([output, summary], [clips, spectrograms], overwrite, inputs, resuming=resuming)
+    sinks: list[Sink] = []
+    if clips:
+        sinks.append(ClipSink(clips, runs))
+    if spectrograms:
+        sinks.append(SpectrogramSink(spectrograms, runs))
+    if summary:
+        sinks.append(SummarySink(Draft(summary, overwrite)))
+    chosen = choose_format(output, output_format)
+    if chosen is DetectionFormat.HTML:
+        sinks.append(SummarySink(Draft(output, overwrite)))
+    elif output or output_format or to_stdout:
+        out = Draft(output, overwrite)
+        writer = partial(detection_writer, out, chosen, FIELDS, DETECTION_COLUMNS)
+        sinks.append(TableSink(out, writer, runs))
+    return sinks
+
+
+def _table_writer(out: Writable, columns: Sequence[Column]) -> RowWriter:
     heading = "  ".join(column.pad(column.field) for column in columns).rstrip()
     file_is_title = all(column.field != "file" for column in columns)
     shown: str | None = None

@@ -1,0 +1,112 @@
+"""A run as pages of spectrogram, drawn as its detections come and one page in memory."""
+
+import os
+from collections.abc import Iterator, Mapping
+from datetime import timedelta
+from itertools import count
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from otolith.tables.drafts import save
+from otolith.tables.rows import Row, final_label
+from otolith_dsp.archive.runs import Piece, Run
+from otolith_dsp.arrays import Floats
+from otolith_dsp.showing.box import Box, Excerpt
+from otolith_dsp.showing.figure import Mark, figure_png
+from otolith_dsp.sources.source import iso_time
+
+# Seconds on a page, by the highest sample rate that gets so many: low sounds are long ones.
+_PAGE_S = {500: 300, 4_000: 60, 100_000: 20, 400_000: 10}
+_FASTEST_PAGE_S = 2
+
+
+class _Page(NamedTuple):
+    """In frames of the run."""
+
+    piece: Piece
+    first: int
+    end: int
+
+
+def mark_of(row: Row, shift_s: float = 0.0) -> Mark:
+    box = Box(row["start_s"] + shift_s, row["end_s"] + shift_s, row["low_hz"], row["high_hz"])
+    is_models = row["confidence"] is not None and not row.get("review_verdict")
+    return Mark(box, final_label(row), row["confidence"] if is_models else None)
+
+
+class Pager:
+    """Draws each page and channel that has a box, and the first page of every file."""
+
+    def __init__(self, run: Run, folder: Path, stems: Mapping[str, str]) -> None:
+        self._run, self._folder, self._stems = run, folder, stems
+        self._pages = _pages(run)
+        self._page = next(self._pages, None)
+        self._marks: list[tuple[int, Mark]] = []
+        self._blocks: Iterator[Floats] | None = None
+        self._held = np.zeros((0, run.channel_count), np.float32)
+        self._held_first = 0
+
+    def mark(self, row: Row, stream_s: float) -> None:
+        self._marks.append((row["channel"], mark_of(row, stream_s - row["start_s"])))
+
+    def reach(self, run_s: float, *, draws: bool, is_end: bool = False) -> None:
+        """Every sound that starts before `run_s` has been marked."""
+        rate_hz = self._run.rate_hz
+        frame = round(run_s * rate_hz)
+        while (page := self._page) and (page.first < frame if is_end else page.end <= frame):
+            if draws:
+                self._draw(page)
+            self._marks = [item for item in self._marks if item[1].box.end_s > page.end / rate_hz]
+            self._page = next(self._pages, None)
+
+    def _draw(self, page: _Page) -> None:
+        piece, rate_hz = page.piece, self._run.rate_hz
+        shift_s = (piece.first_frame - piece.run_frame) / rate_hz
+        start_s = page.first / rate_hz + shift_s
+        is_first = page.first == piece.run_frame and not piece.first_frame
+        channels = sorted({channel for channel, _ in self._marks}) or ([1] if is_first else [])
+        if not channels:
+            return
+        when = ""
+        if piece.start_time is not None:
+            moment = piece.start_time + timedelta(seconds=(page.first - piece.run_frame) / rate_hz)
+            when = f", from {iso_time(moment)}" + ("" if moment.tzinfo else " (zone unknown)")
+        for channel, samples in zip(channels, self._read(page, channels).T, strict=True):
+            if not len(samples):
+                continue
+            marks = [mark.shifted(shift_s) for own, mark in self._marks if own == channel]
+            title = f"{os.path.basename(piece.file)}, channel {channel}{when}"
+            name = f"{self._stems[piece.file]}_{start_s:09.2f}s_ch{channel}.png"
+            sound = Excerpt.whole(np.nan_to_num(samples, posinf=0, neginf=0), rate_hz, start_s)
+            save(self._folder / name, figure_png(sound, marks, title, "Seconds into the file"))
+
+    def _read(self, page: _Page, channels: list[int]) -> Floats:
+        """Audio that cannot be entered anywhere is read on from the last page."""
+        if self._blocks is None or self._run.can_split:
+            self._held_first = page.first if self._run.can_split else 0
+            self._held = self._held[:0]
+            end = page.end if self._run.can_split else None
+            # The search has named any damage already.
+            self._blocks = self._run.blocks(self._held_first, end, on_problem=lambda _: None)
+        parts = []
+        while True:
+            first, end = (max(0, frame - self._held_first) for frame in page[1:])
+            parts.append(self._held[first:end, [channel - 1 for channel in channels]])
+            if end <= len(self._held) or (block := next(self._blocks, None)) is None:
+                return np.concatenate(parts)
+            self._held_first += len(self._held)
+            self._held = block
+
+
+def _pages(run: Run) -> Iterator[_Page]:
+    page_s = next((s for most_hz, s in _PAGE_S.items() if run.rate_hz <= most_hz), _FASTEST_PAGE_S)
+    frames = page_s * run.rate_hz
+    for piece in run.pieces:
+        for first in count(piece.run_frame, frames):
+            # A sliver at the file's end joins the page before it.
+            if piece.frames is not None and first + 1.5 * frames > piece.run_frame + piece.frames:
+                yield _Page(piece, first, piece.run_frame + piece.frames)
+                break
+            yield _Page(piece, first, first + frames)

@@ -1,0 +1,136 @@
+"""The files that `otolith detect` writes, as the sinks of a batch."""
+
+import math
+from collections.abc import Callable, Sequence
+from datetime import timedelta
+from functools import cached_property
+from pathlib import Path
+
+from otolith.batch.sinks import Sink, Stretch
+from otolith.tables import summary
+from otolith.tables.drafts import Draft, naming_failures, save
+from otolith.tables.names import sound_name, stems
+from otolith.tables.rows import RowWriter
+from otolith.tables.selections import FileSequence
+from otolith.tables.tally import Tally
+from otolith_dsp.archive.runs import Run
+from otolith_dsp.errors import OtolithError
+
+
+class TableSink(Sink):
+    def __init__(
+        self, out: Draft, writer: Callable[[FileSequence], RowWriter], runs: Sequence[Run]
+    ) -> None:
+        self._out, self._writer = out, writer
+        self._sequence = FileSequence(_files(runs))
+        self._is_new_run = True
+
+    @cached_property
+    def _write(self) -> RowWriter:
+        return self._writer(self._sequence)
+
+    def add(self, stretch: Stretch) -> None:
+        run, write = stretch.run, self._write
+        for piece in run.pieces if self._is_new_run else ():
+            if piece.file_frames is not None:
+                self._sequence.append(piece.file, piece.file_frames / run.rate_hz)
+        for found in stretch.found:
+            write(found.detection.to_dict())
+        if stretch.is_last:  # only now is the length of an MP3 known
+            self._sequence.append(run.pieces[-1].file, _end_s(stretch))
+        self._is_new_run = stretch.is_last
+
+    def finish(self) -> None:
+        _ = self._write  # a table with no rows still has its headings
+        self._out.finish()
+
+    def close(self) -> None:
+        self._out.close()
+
+
+class SummarySink(Sink):
+    def __init__(self, out: Draft) -> None:
+        self._out, self._tally = out, Tally()
+
+    def add(self, stretch: Stretch) -> None:
+        for found in stretch.found:
+            self._tally.count(found.detection.to_dict())
+        run = stretch.run
+
+        def clock(frame: int) -> timedelta:
+            return timedelta(seconds=frame / run.rate_hz)
+
+        def frames(*times_s: float) -> list[int]:
+            return [round(seconds * run.rate_hz) for seconds in times_s]
+
+        first, end = frames(stretch.start_s, _end_s(stretch))
+        self._tally.unheard += clock(end) - clock(first)
+        for span_s in stretch.heard_s:
+            first, end = frames(*span_s)
+            self._tally.unheard -= clock(end) - clock(first)
+            for piece in run.part(first, end).pieces:
+                since = clock(max(first, piece.run_frame))
+                last = end if piece.frames is None else min(end, piece.run_frame + piece.frames)
+                start = piece.start_time and piece.start_time + since - clock(piece.run_frame)
+                self._tally.listen(piece.file, start, max(clock(last) - since, timedelta()))
+
+    def finish(self) -> None:
+        self._out.write(summary.render(self._tally))
+        self._out.finish()
+
+    def close(self) -> None:
+        self._out.close()
+
+
+class _FolderSink(Sink):
+    def __init__(self, folder: Path, runs: Sequence[Run]) -> None:
+        self._folder, self._stems = folder, stems(_files(runs))
+
+    def finish(self) -> None:
+        with naming_failures(self._folder):
+            self._folder.mkdir(parents=True, exist_ok=True)
+
+
+class ClipSink(_FolderSink):
+    wants_clips = True
+
+    def add(self, stretch: Stretch) -> None:
+        from otolith.store.clips import encode
+
+        for detection, _, clip in () if stretch.resumed else stretch.found:
+            if clip is not None and len(clip.samples):
+                name = sound_name(self._stems[detection.file or ""], detection.to_dict())
+                save(self._folder / f"{name}.wav", encode(clip, compress=False))
+
+
+class SpectrogramSink(_FolderSink):
+    def __init__(self, folder: Path, runs: Sequence[Run]) -> None:
+        from otolith.tables.pictures import Pager
+
+        if pipe := next((file for file in _files(runs) if not Path(file).is_file()), None):
+            raise OtolithError(f"{pipe} can be read only once, and --spectrograms needs a file")
+        super().__init__(folder, runs)
+        self._pager: Pager | None = None
+
+    def add(self, stretch: Stretch) -> None:
+        from otolith.tables.pictures import Pager
+
+        pager = self._pager = self._pager or Pager(stretch.run, self._folder, self._stems)
+        for found in stretch.found:
+            pager.reach(found.stream_s, draws=not stretch.resumed)
+            pager.mark(found.detection.to_dict(), found.stream_s)
+        pager.reach(_end_s(stretch), draws=not stretch.resumed, is_end=stretch.is_last)
+        if stretch.is_last:
+            self._pager = None
+
+
+def _files(runs: Sequence[Run]) -> list[str]:
+    return [piece.file for run in runs for piece in run.pieces]
+
+
+def _end_s(stretch: Stretch) -> float:
+    if math.isfinite(stretch.end_s):
+        return stretch.end_s
+    if stretch.run.frames is not None:
+        return stretch.run.frames / stretch.run.rate_hz
+    return max((end_s for _, end_s in stretch.heard_s), default=stretch.start_s)
