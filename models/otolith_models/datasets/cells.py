@@ -2,10 +2,12 @@
 
 import csv
 import io
+import json
 import math
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,6 +17,9 @@ from otolith_dsp.errors import OtolithError
 # Half a million of Raven's rows. A larger file was named by mistake.
 _LARGEST_BYTES = 64 << 20
 _MOST_TITLE_LINES = 50
+_MOST_KEYS = 100
+# Together they mark a table as Otolith's own detections.
+OWN_KEYS = frozenset({"scores", "model"})
 _SEPARATORS = "\t;,|"
 # With any marks already before it, so that taking one off gives the text back.
 _FORMULA = re.compile(r"[\s']*[=+\-@]")
@@ -36,8 +41,18 @@ _HEADINGS = {
     "high_hz": "highhz highfreqhz highfrequencyhz highfreq",
     "channel": "channel",
     "selection": "selection",
+    "verdict": "reviewverdict",
+    "review_label": "reviewlabel",
 }
 _AUDACITY_BAND_MARK = "\\"
+# Where Otolith's labels say that they are, since Audacity has no place for a file or channel.
+_AUDACITY_PLACE = re.compile(
+    r" \[(?:(?P<offset_s>\d+\.\d{6}) s in (?P<file>.{1,4096}?))?"
+    r"(?:(?:, |(?<=\[))channel (?P<channel>\d+))?(?<!\[)\]$"
+)
+_MOST_LABEL_LETTERS = 5000
+# Marks of byte order, zero-width spaces, padding and a terminal's colours: a label looks the same.
+_INVISIBLE = re.compile(r"[\ufeff\u200b\x00]|\x1b\[[\d;]*m")
 _TIME = re.compile(r"(?i)\d[\d., ]*(e[+-]?\d+)?")
 _MAY_BE_THOUSANDS = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
 _THOUSANDS_SPACE = re.compile(r"(?<=\d)[\s'\u2019](?=\d{3}(?!\d))")
@@ -65,6 +80,8 @@ class Sheet(NamedTuple):
 
 def read_sheet(path: Path) -> Sheet:
     text = _read_text(path)
+    if re.match(r'\s*{\s*"', text):
+        return _under_headings(_json_lines(path, text))
     try:
         head = [
             (skipped, separator, cells)
@@ -170,8 +187,41 @@ def _lines(text: str, separator: str, skipped: int) -> list[tuple[int, list[str]
     return [(number + skipped, cells) for number, cells in lines if any(cells)]
 
 
+def _json_lines(path: Path, text: str) -> list[tuple[int, list[str]]]:
+    """An object a line, as the lines of a table under the keys that are known."""
+    keys: dict[str, None] = {}
+    records = []
+    for number, line in enumerate(text.split("\n"), 1):
+        try:
+            record = json.loads(line.lstrip("\ufeff")) if line.strip() else {}
+            if isinstance(review := record.get("review"), dict):  # as the API gives it
+                record |= {f"review_{part}": value for part, value in review.items()}
+        except (ValueError, AttributeError, RecursionError) as error:
+            raise NotATableError(f"{path}: line {number} is not one whole JSON object") from error
+        known = {key: value for key, value in record.items() if _is_read(key)}
+        keys |= dict.fromkeys(known)
+        records.append((number, known))
+    if not _is_heading(_positions([*keys])) or len(keys) > _MOST_KEYS:
+        raise NotATableError(f"{path}: found no keys `file` and `label`, or `start_s` and `end_s`")
+    lines = [(number, [_json_cell(known.get(key)) for key in keys]) for number, known in records]
+    return [(0, [*keys]), *((number, cells) for number, cells in lines if any(cells))]
+
+
+@lru_cache(maxsize=1024)
+def _is_read(key: str) -> bool:
+    return key in OWN_KEYS or bool(_positions([key]))
+
+
+def _json_cell(value: object) -> str:
+    if isinstance(value, float):  # with an exponent, 1.234 cannot be taken for a thousand
+        return f"{value:.17e}"
+    return (
+        "" if value is None or isinstance(value, dict) else _INVISIBLE.sub("", str(value)).strip()
+    )
+
+
 def _clean(cell: str) -> str:
-    cell = cell.replace("\ufeff", "").replace("\u200b", "").strip()
+    cell = _INVISIBLE.sub("", cell).strip()
     return cell[1:].lstrip() if cell[:1] == "'" and _FORMULA.match(cell) else cell
 
 
@@ -226,6 +276,11 @@ def _audacity(lines: list[tuple[int, list[str]]]) -> Sheet:
             rows[-1].cells.update(_named(("low_hz", "high_hz"), cells[1:]))
         else:
             rows.append(Row(number, _named(("start_s", "end_s", "label"), cells), any(cells[3:])))
+    for row in rows:
+        label = row.cells.get("label", "")
+        if len(label) < _MOST_LABEL_LETTERS and (place := _AUDACITY_PLACE.search(label)):
+            row.cells.update({name: cell for name, cell in place.groupdict().items() if cell})
+            row.cells["label"] = label[: place.start()]
     return Sheet(rows, {"start_s", "end_s", "label"}, [])
 
 

@@ -67,6 +67,7 @@ def _text_files(folder: Path) -> list[Path]:
 def _annotation_tables(texts: list[Path], locator: Locator, data: DataSet) -> dict[Path, Table]:
     """Those that hold boxes. Folders also hold notes, logs and other tables."""
     tables, strangers = {}, []
+    detections = {}
     for text in texts:
         is_raven = "selections" in text.name.lower()
         is_expected = is_raven or bool(locator.namesakes(text))
@@ -83,6 +84,19 @@ def _annotation_tables(texts: list[Path], locator: Locator, data: DataSet) -> di
         has_boxes = any(entry.box for entry in table.entries)
         if not table.is_detections and (has_boxes or (is_expected and not table.entries)):
             tables[text] = table
+        elif table.is_detections and text.suffix.lower() == ".txt":
+            detections[text] = table
+    # Raven tables that Otolith began may have been corrected since. Beside a person's own tables,
+    # or among class folders, they are more likely its guesses.
+    is_flat = bool(detections) and any(file.parent == locator.root for file in locator.audio)
+    usable = {t: table for t, table in detections.items() if is_flat or locator.namesakes(t)}
+    tables = tables or usable
+    for text in detections:
+        data.notes.append(
+            f"Took {text}, a table of Otolith's detections, for annotations."
+            if text in tables
+            else f"Left out {text}, a table of Otolith's detections; name it as the data to use it."
+        )
     # Beside clips in class folders, such files are notes on the clips.
     if tables or (strangers and any(file.parent == locator.root for file in locator.audio)):
         data.problems += strangers
@@ -137,7 +151,12 @@ def _locate(path: Path, table: Table, locator: Locator, data: DataSet) -> list[t
         if entry.file not in files:
             try:
                 files[entry.file] = (
-                    locator.written(entry.file, path, may_have_moved=entry.box is not None)
+                    locator.written(
+                        entry.file,
+                        path,
+                        may_have_moved=entry.box is not None,
+                        is_from_elsewhere=table.is_detections,
+                    )
                     if entry.file
                     else locator.subject(path)
                 )

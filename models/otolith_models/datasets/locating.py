@@ -5,6 +5,7 @@ import re
 import unicodedata
 from collections import defaultdict
 from functools import cached_property
+from itertools import takewhile
 from pathlib import Path, PureWindowsPath
 
 from otolith_dsp.errors import OtolithError
@@ -29,7 +30,9 @@ class Locator:
             files[_plain(file.stem)].append(file)
         return files
 
-    def written(self, name: str, table: Path, *, may_have_moved: bool) -> Path:
+    def written(
+        self, name: str, table: Path, *, may_have_moved: bool, is_from_elsewhere: bool = False
+    ) -> Path:
         """The file that a row names. Raven's paths are often those of another computer."""
         path = PureWindowsPath(name)  # takes either kind of slash
         places = [table.parent / name, table.parent / path.as_posix()]
@@ -37,6 +40,10 @@ class Locator:
             shortest = 1 if may_have_moved else 2
             tails = range(1, len(path.parts) - shortest + 1)
             places += [table.parent.joinpath(*path.parts[first:]) for first in tails]
+        elif is_from_elsewhere:
+            # Otolith writes a path as it was given, from the folder that the command was run in.
+            starts = (*table.absolute().parents[1:], Path())
+            places += [start / path.as_posix() for start in starts]
         if found := next(filter(os.path.isfile, places), None):
             return found
         namesakes = self._by_name.get(_plain(path.name), [])
@@ -45,7 +52,9 @@ class Locator:
             namesakes = [file for file in namesakes if _plain(file.parent.name) == folder]
         if not namesakes:
             raise OtolithError(f"there is no file {name}")
-        return _only(namesakes, table)
+        shared = {file: _shared_folders(file, path) for file in namesakes}
+        most = max(shared.values())
+        return _only([file for file in namesakes if shared[file] == most], table)
 
     def namesakes(self, table: Path) -> list[Path]:
         """The recordings with the longest name that the table's own starts with."""
@@ -65,6 +74,12 @@ class Locator:
             "found no recording for it; start its name with the recording's, as in"
             " NAME.Table.1.selections.txt or NAME.txt, or give it a `file` column"
         )
+
+
+def _shared_folders(file: Path, written: PureWindowsPath) -> int:
+    """How many folders, going up from the file, are named alike: recorders reuse file names."""
+    pairs = zip(file.absolute().parent.parts[::-1], written.parent.parts[::-1], strict=False)
+    return len(list(takewhile(lambda pair: _plain(pair[0]) == _plain(pair[1]), pairs)))
 
 
 def _only(files: list[Path], table: Path) -> Path:

@@ -7,14 +7,22 @@ from pathlib import Path
 from typing import NamedTuple
 
 from otolith_dsp.errors import OtolithError
-from otolith_models.datasets.cells import Numbers, Row, Sheet, read_sheet
+from otolith_models.datasets.cells import (
+    NO_LABEL,
+    OWN_KEYS,
+    REJECTED_LABEL,
+    Numbers,
+    Row,
+    Sheet,
+    read_sheet,
+)
 from otolith_models.datasets.labelled import Box
 
 # For a table whose boxes are all of one kind, which nobody troubled to name.
 UNNAMED_LABEL = "call"
 _NO_VALUE = {"na", "n/a", "#n/a", "nan", "null", "none", "-"}
 # A label or a file may really be called "none".
-_TEXT_COLUMNS = {"file", "raven_file", "label"}
+_TEXT_COLUMNS = {"file", "raven_file", "label", "review_label"}
 
 
 class Entry(NamedTuple):
@@ -46,7 +54,9 @@ def read_table(path: Path) -> Table:
         _cells(rows, "start_s", "end_s", "offset_s", "duration_s"),
         _cells(rows, "low_hz", "high_hz"),
     )
-    table = Table([], [], [], {"scores", "model"} <= set(sheet.other_headings))
+    others = {heading.lower() for heading in sheet.other_headings}
+    table = Table([], [], [], others >= OWN_KEYS or "otolith model" in others)
+    _settle_labels(rows, table.is_detections)
     is_timed = bool(_cells(rows, "start_s"))
     unnamed = UNNAMED_LABEL if is_timed and not _cells(rows, "label") else ""
     if unnamed:
@@ -71,6 +81,20 @@ def read_table(path: Path) -> Table:
         except OtolithError as error:
             table.problems.append(f"Skipped line {row.line} of {path}: {error}")
     return table
+
+
+def _settle_labels(rows: list[Row], is_detections: bool) -> None:
+    """A person's review goes before the model's label, and the word for no label is none."""
+    for _, cells, _ in rows:
+        if cells.get("verdict", "").lower() == "rejected":
+            cells["label"] = REJECTED_LABEL
+        elif "review_label" in cells:
+            cells["label"] = cells["review_label"]
+        elif is_detections:
+            cells.setdefault("label", NO_LABEL)
+    if set(_cells(rows, "label")) == {NO_LABEL}:
+        for row in rows:
+            row.cells.pop("label", None)
 
 
 def _check_columns(path: Path, sheet: Sheet, rows: list[Row]) -> None:

@@ -8,8 +8,17 @@ from typing import TYPE_CHECKING, Annotated, cast
 import typer
 
 from otolith.cli import options
-from otolith.cli.output import DETECTION_COLUMNS, Column, check_output, open_rows
-from otolith.tables import STORED_FIELDS, Format, stored_row
+from otolith.cli.output import (
+    DETECTION_COLUMNS,
+    Column,
+    DetectionFormatOption,
+    check_outputs,
+    choose_format,
+    detection_writer,
+)
+from otolith.tables.drafts import Draft, naming_failures, save
+from otolith.tables.names import safe, sound_name
+from otolith.tables.rows import STORED_FIELDS, DetectionFormat, stored_row
 from otolith_dsp.errors import OtolithError
 
 if TYPE_CHECKING:
@@ -35,11 +44,14 @@ def export(
             "--output",
             "-o",
             metavar="PATH",
-            help="A .csv or .jsonl file for a table, or a folder for a training set.",
+            help="A .csv, .jsonl, .txt or .html file, or a folder for a training set.",
         ),
     ] = None,
     data_dir: options.DataDir = None,
-    output_format: options.OutputFormat = None,
+    output_format: DetectionFormatOption = None,
+    clips: options.Clips = None,
+    spectrograms: options.Spectrograms = None,
+    summary: options.Summary = None,
     overwrite: options.Overwrite = False,
     stream: Annotated[list[str] | None, typer.Option(metavar="NAME", help="Only these.")] = None,
     label: Annotated[
@@ -80,24 +92,83 @@ def export(
             until=until,
             order="oldest",
         )
-        if output and not output_format and _is_folder(output):
+        if since or until:
+            _warn_of_zones(store, query)
+        is_set = bool(output and not output_format and _is_folder(output))
+        table = None if is_set else output
+        check_outputs([table, summary], [clips, spectrograms], overwrite, [*folder.iterdir()])
+        if output and is_set:
             _write_set(store, query, output, overwrite)
-            return
-        if output:
-            check_output(output, overwrite, folder.iterdir())
-        with open_rows(output, output_format, STORED_FIELDS, _COLUMNS) as write:
-            for row in store.all_detections(query):
-                write(stored_row(row))
+        elif output or output_format or not (clips or spectrograms or summary):
+            _write_table(store, query, Draft(table, overwrite), choose_format(table, output_format))
+        if summary:
+            _write_table(store, query, Draft(summary, overwrite), DetectionFormat.HTML)
+        if clips or spectrograms:
+            _write_sounds(store, query, clips, spectrograms)
+
+
+def _warn_of_zones(store: "Store", query: "DetectionQuery") -> None:
+    for stream in store.unzoned_streams():
+        if not query.streams or stream in query.streams:
+            logger.warning(
+                "Stream %s has times of unknown zone; --since and --until take them as UTC.", stream
+            )
 
 
 def _is_folder(output: Path) -> bool:
     """A name such as sea.xlsx asks for a table that there is no writer for, and not a folder."""
-    ending = output.suffix.lower().removeprefix(".")
-    if ending in tuple(Format):
+    if DetectionFormat.of(output):
         return False
-    if ending.isalpha() and not output.is_dir():
-        raise OtolithError(f"{output}: name a .csv or .jsonl file, or a folder with no such ending")
+    if output.suffix[1:].isalpha() and not output.is_dir():
+        raise OtolithError(
+            f"{output}: name a .csv, .jsonl, .txt or .html file, or a folder with no such ending"
+        )
     return True
+
+
+def _write_table(
+    store: "Store", query: "DetectionQuery", out: Draft, table_format: DetectionFormat | None
+) -> None:
+    from otolith.tables.stored import table_rows, tally_of
+    from otolith.tables.summary import render
+
+    with out:
+        if table_format is DetectionFormat.HTML:
+            out.write(render(tally_of(store, query)))
+            return
+        sequence, rows = table_rows(store, query, table_format)
+        write = detection_writer(out, table_format, STORED_FIELDS, _COLUMNS, sequence)
+        fileless = 0
+        for row in rows:
+            write(row)
+            fileless += not row["file"]
+    if fileless and table_format in (DetectionFormat.RAVEN, DetectionFormat.AUDACITY):
+        logger.warning(
+            "%d detection(s) are in no recording, and keep their stream's seconds.", fileless
+        )
+
+
+def _write_sounds(
+    store: "Store", query: "DetectionQuery", clips: Path | None, spectrograms: Path | None
+) -> None:
+    for folder in filter(None, (clips, spectrograms)):
+        with naming_failures(folder):
+            folder.mkdir(parents=True, exist_ok=True)
+    missing = 0
+    for row in map(stored_row, store.all_detections(query)):
+        source = Path(row["file"]).stem if row["file"] else row["stream"]
+        name = sound_name(f"{row['id']}_{safe(source)}", row)
+        wav = clips and store.clip_wav(row["id"])
+        clip = spectrograms and store.clip(row["id"])
+        if clips and wav:
+            save(clips / f"{name}.wav", wav)
+        if spectrograms and clip:
+            from otolith.tables.pictures import clip_png
+
+            save(spectrograms / f"{name}.png", clip_png(clip, row))
+        missing += not (wav or clip)
+    if missing:
+        logger.warning("%d detection(s) have no clip in the store.", missing)
 
 
 def _write_set(store: "Store", query: "DetectionQuery", folder: Path, overwrite: bool) -> None:

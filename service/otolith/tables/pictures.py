@@ -1,21 +1,19 @@
 """A run as pages of spectrogram, drawn as its detections come and one page in memory."""
 
-import os
 from collections.abc import Iterator, Mapping
-from datetime import timedelta
 from itertools import count
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
+from otolith.store.clips import Clip
 from otolith.tables.drafts import save
 from otolith.tables.rows import Row, final_label
 from otolith_dsp.archive.runs import Piece, Run
 from otolith_dsp.arrays import Floats
 from otolith_dsp.showing.box import Box, Excerpt
 from otolith_dsp.showing.figure import Mark, figure_png
-from otolith_dsp.sources.source import iso_time
 
 # Seconds on a page, by the highest sample rate that gets so many: low sounds are long ones.
 _PAGE_S = {500: 300, 4_000: 60, 100_000: 20, 400_000: 10}
@@ -30,10 +28,25 @@ class _Page(NamedTuple):
     end: int
 
 
-def mark_of(row: Row, shift_s: float = 0.0) -> Mark:
+def _mark_of(row: Row, shift_s: float = 0.0) -> Mark:
     box = Box(row["start_s"] + shift_s, row["end_s"] + shift_s, row["low_hz"], row["high_hz"])
     is_models = row["confidence"] is not None and not row.get("review_verdict")
     return Mark(box, final_label(row), row["confidence"] if is_models else None)
+
+
+def clip_png(clip: Clip, row: Row) -> bytes:
+    """One stored detection in all of its clip."""
+    mark = _mark_of(row)
+    title = _title(row["file"] or row["stream"], row["channel"], "at", row["time"])
+    seconds = f"Seconds into the {'file' if row['file'] else 'stream'}"
+    return figure_png(Excerpt(*clip, mark.box), [mark], title, seconds)
+
+
+def _title(source: str, channel: int, relation: str, time: str | None) -> str:
+    title = f"{Path(source).name}, channel {channel}"
+    if time is None:
+        return title
+    return f"{title}, {relation} {time}{'' if time.endswith('Z') else ' (zone unknown)'}"
 
 
 class Pager:
@@ -49,7 +62,7 @@ class Pager:
         self._held_first = 0
 
     def mark(self, row: Row, stream_s: float) -> None:
-        self._marks.append((row["channel"], mark_of(row, stream_s - row["start_s"])))
+        self._marks.append((row["channel"], _mark_of(row, stream_s - row["start_s"])))
 
     def reach(self, run_s: float, *, draws: bool, is_end: bool = False) -> None:
         """Every sound that starts before `run_s` has been marked."""
@@ -69,15 +82,12 @@ class Pager:
         channels = sorted({channel for channel, _ in self._marks}) or ([1] if is_first else [])
         if not channels:
             return
-        when = ""
-        if piece.start_time is not None:
-            moment = piece.start_time + timedelta(seconds=(page.first - piece.run_frame) / rate_hz)
-            when = f", from {iso_time(moment)}" + ("" if moment.tzinfo else " (zone unknown)")
+        time = self._run.place_at(page.first / rate_hz).time
         for channel, samples in zip(channels, self._read(page, channels).T, strict=True):
             if not len(samples):
                 continue
             marks = [mark.shifted(shift_s) for own, mark in self._marks if own == channel]
-            title = f"{os.path.basename(piece.file)}, channel {channel}{when}"
+            title = _title(piece.file, channel, "from", time)
             name = f"{self._stems[piece.file]}_{start_s:09.2f}s_ch{channel}.png"
             sound = Excerpt.whole(np.nan_to_num(samples, posinf=0, neginf=0), rate_hz, start_s)
             save(self._folder / name, figure_png(sound, marks, title, "Seconds into the file"))

@@ -1,11 +1,12 @@
 """Raven selection tables and Audacity labels. Both see many files as one sound, end to end."""
 
-import os
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from functools import lru_cache
 from itertools import count
+from pathlib import Path
 
 from otolith.tables.rows import (
     DetectionFormat,
@@ -56,12 +57,12 @@ class FileSequence:
 
     def __init__(self, files: Iterable[str]) -> None:
         self.files = list(dict.fromkeys(files))
-        self._name_counts = Counter(os.path.basename(file) for file in self.files)
+        self._name_counts = Counter(Path(file).name for file in self.files)
         self._starts_s: dict[str | None, float] = {}
         self._end_s = 0.0
 
     def append(self, file: str, duration_s: float) -> None:
-        """In order, and before any row of a later file. A file keeps the place that it first got."""
+        """In order, and before any row of a later file. A file keeps its first place."""
         if file not in self._starts_s:
             self._starts_s[file] = self._end_s
             self._end_s += duration_s
@@ -72,7 +73,7 @@ class FileSequence:
         return start_s + row["start_s"], start_s + row["end_s"]
 
     def short_name(self, file: str) -> str:
-        name = os.path.basename(file)
+        name = Path(file).name
         return name if self._name_counts[name] == 1 else _full_path(file)
 
 
@@ -95,7 +96,7 @@ def _raven_writer(out: Writable, is_stored: bool, sequence: FileSequence) -> Row
     def write(row: Row) -> None:
         path = _full_path(row["file"]) if row["file"] else ""
         box = (*map(_number, (*sequence.times_s(row), row["low_hz"], row["high_hz"])),)
-        place = path, os.path.basename(path), _number(row["start_s"]) if path else None
+        place = path, Path(path).name, _number(row["start_s"]) if path else None
         first = next(numbers), "Spectrogram 1", row["channel"]
         out.write(_line(*first, *box, *place, final_label(row), *(row[name] for name in extras)))
 
@@ -117,7 +118,10 @@ def _audacity_lines(row: Row, sequence: FileSequence) -> str:
 @lru_cache(maxsize=64)
 def _full_path(file: str) -> str:
     """A store's relative path may have started from another folder: then it stays as it is."""
-    return os.path.abspath(file) if os.path.exists(file) else file
+    with suppress(OSError):
+        if Path(file).exists():
+            return str(Path(file).parent.resolve() / Path(file).name)
+    return file
 
 
 def _number(value: float) -> str:

@@ -43,7 +43,7 @@ def render(tally: Tally) -> str:
     if tally.unzoned:
         parts += [
             "<h2>By hour, on the recorder's clock</h2>",
-            "<p>The time zone of these recordings is not known. <code>--timezone</code> gives it.</p>",
+            "<p>These recordings' time zone is unknown. <code>--timezone</code> gives it.</p>",
             *_by_time(tally.unzoned, labels),
         ]
     if tally.untimed.effort or tally.untimed.counts:

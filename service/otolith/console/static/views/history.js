@@ -85,7 +85,7 @@ export function mount(root, params, signal) {
   root.className = "stack";
   fill(root,
     filterBar(params, NOT_REJECTED, () => load(keepInAddress(params))),
-    el("div", { class: "row heading" }, total, news, toReview, exporter("csv", "CSV"), exporter("jsonl", "JSON Lines")),
+    el("div", { class: "row heading" }, total, news, toReview, exporter("csv", "CSV"), exporter("jsonl", "JSON Lines"), exporter("selections.txt", "Raven")),
     chart,
     listPanel);
   feed.on("message", ({ type }) => {
