@@ -19,6 +19,7 @@ from otolith.pipeline import Settings
 from otolith.station import scribe
 from otolith.station.station import Station
 from otolith.store import DetectionQuery, Store
+from otolith_dsp.archive.runs import find_runs
 from otolith_dsp.sources.files import read_audio
 from otolith_dsp.sources.replay import Replay
 from otolith_dsp.sources.source import Gap, Take
@@ -44,7 +45,6 @@ class Script:
     """One take of the arrays in `parts`. Functions among them are called with the stop event."""
 
     parts: list
-    file: str | None = None
     clock: object = None
 
     def takes(self, stop):
@@ -56,8 +56,7 @@ class Script:
                     yield from part.reshape(-1, RATE_HZ // 10, channel_count)
 
         channel_count = self.parts[0].shape[1] if self.parts[0].ndim == 2 else 1
-        is_live = self.file is None
-        yield Take(RATE_HZ, channel_count, blocks(), self.file, 0, FIRST_TIME, is_live, self.clock)
+        yield Take(RATE_HZ, channel_count, blocks(), None, 0, FIRST_TIME, True, self.clock)
 
 
 def make(folder, source, settings=PLAIN, name="live", **budgets):
@@ -76,6 +75,22 @@ def run(station):
         for thread in threads:
             thread.join()
     return [json.loads(message.text) for page in iter(reader.take, []) for message in page]
+
+
+def replay(*files):
+    return Replay(find_runs(files))
+
+
+def stop_after(station, heard_s):
+    """Interrupts its replay, as Ctrl-C would."""
+    [listener] = station.listeners
+
+    def feed(take, block, start_s):
+        if start_s + len(block) / take.rate_hz >= heard_s:
+            listener._stop.set()
+
+    listener.monitor.feed = feed
+    return station
 
 
 def of_type(kind, messages):
@@ -110,11 +125,11 @@ def test_a_clip_is_there_when_announced_and_ends_as_the_raw_channel_with_margins
 def test_the_same_content_is_stored_once_and_a_change_is_new(tmp_path, recording):
     copy, other = shutil.copy(recording, tmp_path / "copy.wav"), tmp_path / "other.wav"
     soundfile.write(other, pings(seed=1), RATE_HZ)
-    assert len(of_type("detection", run(make(tmp_path, Replay([recording, copy]))))) == 3
-    status, end = run(make(tmp_path, Replay([copy])))
+    assert len(of_type("detection", run(make(tmp_path, replay(recording, copy))))) == 3
+    status, end = run(make(tmp_path, replay(copy)))
     assert (status["state"], end["type"]) == ("already_stored", "end")
-    run(make(tmp_path, Replay([other])))
-    run(make(tmp_path, Replay([copy]), Settings(None, (2000, 4000), 0.1)))
+    run(make(tmp_path, replay(other)))
+    run(make(tmp_path, replay(copy), Settings(None, (2000, 4000), 0.1)))
     assert [row["id"] for row in stored(tmp_path)] == list(range(1, 10))
 
 
@@ -124,11 +139,9 @@ def test_an_interrupted_replay_resumes_with_nothing_lost_or_doubled(tmp_path, st
     seconds = np.arange(4 * RATE_HZ) / RATE_HZ
     samples[6 * RATE_HZ : 10 * RATE_HZ] += 0.03 * np.sin(2 * np.pi * (700 + 20 * seconds) * seconds)
     soundfile.write(path, samples, RATE_HZ, "FLOAT")
-    run(make(tmp_path / "whole", Replay([path])))
-    run(
-        make(tmp_path, Script([samples[: round(stop_s * RATE_HZ)], threading.Event.set], str(path)))
-    )
-    run(make(tmp_path, Replay([path])))
+    run(make(tmp_path / "whole", replay(path)))
+    run(stop_after(make(tmp_path, Replay(find_runs([path]), speed=25)), stop_s))
+    run(make(tmp_path, replay(path)))
     assert len(stored(tmp_path)) >= 4
     assert what_was_heard(stored(tmp_path)) == what_was_heard(stored(tmp_path / "whole"))
     with Store(tmp_path) as store:
@@ -181,7 +194,7 @@ def test_health_warns_when_kept_audio_fills_a_budget(tmp_path):
     station.store.keep(FIRST_TIME, FIRST_TIME + timedelta(hours=1))
     run(station)
     assert [row["has_clip"] for row in stored(tmp_path)] == [True] * 3
-    with closing(make(tmp_path, Replay([]), clip_budget_bytes=1000)) as station:
+    with closing(make(tmp_path, replay(), clip_budget_bytes=1000)) as station:
         [warning] = station.storage_warnings
     assert "kept clips" in warning
 
@@ -268,10 +281,10 @@ def test_what_cannot_be_stored_is_announced_once_with_no_id_and_becomes_a_gap(tm
 def test_a_replay_that_met_a_full_disk_is_completed_by_the_next(tmp_path, recording):
     with file_size_limit() as limit:
         limit(30_000)
-        messages = run(make(tmp_path, Replay([recording])))
+        messages = run(make(tmp_path, replay(recording)))
     assert [m["id"] for m in of_type("detection", messages)] == [None] * 3
     assert messages[-1]["type"] == "end"
-    run(make(tmp_path, Replay([recording])))
+    run(make(tmp_path, replay(recording)))
     assert [row["id"] for row in stored(tmp_path)] == [1, 2, 3]
 
 
@@ -315,7 +328,7 @@ def test_a_quiet_file_after_a_loud_one_is_no_cut_cable(tmp_path):
     files = [tmp_path / "loud.wav", tmp_path / "quiet.wav"]
     for file, gain in zip(files, (1, 0.01), strict=True):
         soundfile.write(file, gain * pings([], duration_s=40), RATE_HZ, "FLOAT")
-    messages = run(make(tmp_path, Replay(files)))
+    messages = run(make(tmp_path, replay(*files)))
     assert {status["state"] for status in of_type("status", messages)} == {"listening"}
     with Store(tmp_path) as store:
         assert [(each.start_s, each.end_s) for each in store.effort()[0]] == [(0, 40)] * 2
@@ -353,13 +366,13 @@ def test_each_line_of_a_streams_log_names_it_once(tmp_path, caplog):
 
 
 def test_a_file_that_lacks_the_channel_is_bad_input_and_not_silent(tmp_path, recording):
-    messages = run(make(tmp_path, Replay([recording]), Settings(None, channels=[2])))
+    messages = run(make(tmp_path, replay(recording), Settings(None, channels=[2])))
     assert "silent" not in [status["state"] for status in of_type("status", messages)]
     assert "no channel 2" in of_type("gap", messages)[0]["message"]
 
 
 def test_a_stream_has_ended_by_the_time_that_its_end_is_announced(tmp_path, recording):
-    station, states = make(tmp_path, Replay([recording])), []
+    station, states = make(tmp_path, replay(recording)), []
     station.history.listeners.append(lambda: states.append(station.listeners[0].status.state))
     assert run(station)[-1]["type"] == "end"
     assert states[-2:] == ["listening", "ended"]

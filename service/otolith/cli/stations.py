@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from otolith.cli import options
+from otolith.cli import calibrating, options
 from otolith.cli.logs import date_lines
 from otolith.cli.output import DETECTION_COLUMNS, Column, open_rows
 from otolith.server.ending import Ending
@@ -98,8 +98,17 @@ def serve(
     band: options.Band = None,
     false_alarms_per_hour: options.FalseAlarms = 10.0,
     channels: options.Channels = None,
+    time_format: options.TimeFormat = None,
+    timezone: options.Timezone = None,
+    sensitivity: calibrating.Sensitivity = None,
+    gain: calibrating.Gain = None,
+    full_scale_volts: calibrating.FullScaleVolts = None,
+    end_to_end: calibrating.EndToEnd = None,
 ) -> None:
-    """Run a station: listen to inputs, and store and serve what is heard."""
+    """Run a station: listen to inputs, and store and serve what is heard.
+
+    With --data-dir and no input, browse and review what is stored there.
+    """
     given = {name: value for name, value in locals().items() if options.was_given(context, name)}
     ending = Ending()
     settings = _settle(given)
@@ -108,7 +117,7 @@ def serve(
 
     problems = options.Problems()
     sources = {name: _source(stream, problems) for name, stream in settings.streams.items()}
-    if not any(sources.values()):
+    if sources and not any(sources.values()):
         raise problems.exit()
     problems.count += run_station(settings, sources, ending, on_start=date_lines)
     raise problems.exit()
@@ -125,9 +134,12 @@ def _settle(flags: dict[str, Any]) -> "Config":
             what = "PATH" if name == "paths" else f"--{name.replace('_', '-')}"
             raise typer.BadParameter(f"with --config, {what} belongs in the file's [streams.NAME]")
         return _from_flags(**dict(read_config(path)) | overrides)
+    if "data_dir" in overrides and not flags:
+        return _from_flags(**overrides)
     if ("paths" in flags) == ("device" in flags):
         raise typer.BadParameter(
-            "give one of: files to replay, --device (see 'otolith devices'), - or --config"
+            "give one of: files to replay, --device (see 'otolith devices'), - or --config;"
+            " or --data-dir alone, to browse"
         )
     if Path("-") in flags.get("paths", ()):
         if len(flags.pop("paths")) > 1:
@@ -153,6 +165,7 @@ def _from_flags(**values: Any) -> "Config":
 
 def _source(stream: "Stream", problems: options.Problems) -> "Source | None":
     """None for a replay that has no file."""
+    from otolith_dsp.archive.runs import find_runs
     from otolith_dsp.sources.files import find_audio
     from otolith_dsp.sources.pcm import RawPcm
     from otolith_dsp.sources.replay import Replay
@@ -164,7 +177,7 @@ def _source(stream: "Stream", problems: options.Problems) -> "Source | None":
         return RawPcm(stream.rate, stream.channel_count, stream.encoding)
     unfound: list[OtolithError] = []
     if files := find_audio(stream.paths or (), unfound.append):
-        return Replay(files, stream.speed, unfound)
+        return Replay(find_runs(files, stream.clocks, unfound.append), stream.speed, unfound)
     for problem in unfound:
         problems(problem)
     return None

@@ -5,6 +5,7 @@ import logging
 import threading
 from collections.abc import Collection, Mapping
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 from pydantic import ValidationError
@@ -40,6 +41,26 @@ def origin_of(model: Model) -> str:
 def labels_of(model: Model | None) -> set[str]:
     """Every label that it can give a detection."""
     return {*model.labels, UNKNOWN} if model else set()
+
+
+def remember_model(store: Store, stream: str, model: Model | None) -> None:
+    """So that a station with no input can retrain the model that named the stream's sounds."""
+    is_own = model is not None and model.path != BUILTIN_PATH
+    path = str(model.path.absolute()) if model and is_own else None
+    store.save_state(f"model:{stream}", json.dumps(path))
+
+
+def remembered_models(store: Store) -> dict[str, Model | None]:
+    """For each stored stream: the model that named it, or else the built-in one."""
+    load = cache(Model)
+    models: dict[str, Model | None] = {}
+    for stream in store.streams():
+        try:
+            models[stream] = load(json.loads(store.load_state(f"model:{stream}") or "null"))
+        except OtolithError as error:
+            logger.warning("%s: retraining starts from the built-in model: %s", stream, error)
+            models[stream] = load(None)
+    return models
 
 
 class Shelf:

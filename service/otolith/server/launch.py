@@ -8,7 +8,7 @@ import sys
 import tempfile
 import threading
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from functools import cache, partial
 from importlib.metadata import version
 from pathlib import Path
@@ -19,7 +19,7 @@ import platformdirs
 from otolith.alerts.outbox import Outbox
 from otolith.alerts.rules import check_rule
 from otolith.pipeline import Settings, load_model
-from otolith.retraining.shelf import Shelf, labels_of
+from otolith.retraining.shelf import Shelf, labels_of, remember_model, remembered_models
 from otolith.server.access import arrange_access, given_token
 from otolith.server.ending import Ending
 from otolith.server.running import Job, StationServer, claim_port
@@ -27,7 +27,8 @@ from otolith.server.served import Served
 from otolith.station.config import Config
 from otolith.station.listener import Listener
 from otolith.station.station import Station
-from otolith.store import Store
+from otolith.store import StorageError, Store
+from otolith.store.database import FILE_NAME
 from otolith_dsp.errors import OtolithError
 from otolith_dsp.sources.source import Source
 from otolith_models.model import Model
@@ -65,6 +66,10 @@ def run_station(
         settings = _warmed_settings(config)
         configured = {name: each.model for name, each in settings.items()}
         folder = config.data_dir or platformdirs.user_data_path("otolith", appauthor=False)
+        if not sources and not os.access(folder / FILE_NAME, os.F_OK):
+            raise OtolithError(
+                f"{folder} has no {FILE_NAME} to browse; give files or --device to listen to"
+            )
         # With no folder no model was chosen, and a refusal need not leave one behind.
         if not os.access(folder, os.F_OK):
             _check_rules(config, configured)
@@ -79,7 +84,10 @@ def run_station(
                 recording_budget_bytes=_as_bytes(config.recordings_gb),
             )
         )
-        shelf = Shelf(store, configured)
+        with suppress(StorageError):
+            for name, model in configured.items():
+                remember_model(store, name, model)
+        shelf = Shelf(store, configured or remembered_models(store))
         for problem in shelf.problems:
             logger.warning("%s", problem)
         _check_rules(config, shelf.in_use)
@@ -125,6 +133,7 @@ def _warmed_settings(config: Config) -> dict[str, Settings]:
             (stream.band[0], stream.band[1]) if stream.band else None,
             stream.false_alarms_per_hour,
             sorted(set(stream.channels)) if stream.channels else None,
+            calibration=stream.calibration,
         )
     for one_for_each_model in {id(each.model): each for each in settings.values()}.values():
         one_for_each_model.warm_up()
@@ -173,6 +182,9 @@ def _await_the_end(
     listeners: Sequence[Listener], ending: threading.Event, stop: threading.Event
 ) -> None:
     """A station outlives its inputs, unless not one of them could be used."""
+    if not listeners:
+        logger.info("There is no input: the console shows what is stored. Ctrl-C ends it.")
+        return
     for listener in listeners:
         listener.ended.wait()
     if all(

@@ -10,7 +10,6 @@ from otolith_dsp.detection.intake import CLIPPING
 from otolith_dsp.live.contrast import Contrast
 from otolith_dsp.live.earphone import Earphone
 from otolith_dsp.live.waterfall import COLUMN_S, LOWEST_HZ, ROWS, Waterfall
-from otolith_dsp.sources.source import Take, iso_time
 
 # The picture then crosses the screen in four seconds, and a faster one could not be read.
 _MOST_PICTURE_SPEED = 8.0
@@ -30,9 +29,12 @@ class PictureViewer:
     def __init__(self, monitor: Monitor, channel: int) -> None:
         self.tap = Tap(channel, _MOST_PICTURE_SPEED, _RECALL_S, _PICTURE_SAVED_S)
         self._monitor = monitor
-        self._run: tuple[Take, Waterfall] | None = None
+        self._run: tuple[Piece, Waterfall] | None = None
         self._contrast = Contrast()
         self._contrast_of: object = None
+        # In the take's seconds: the next column, and where its file ends.
+        self._column_s, self._join_s = 0.0, math.inf
+        self._to_file_s = 0.0
 
     def messages(self) -> list[str | bytes]:
         return list(self._messages())
@@ -43,34 +45,44 @@ class PictureViewer:
         pieces = self.tap.read()
         for piece in pieces:
             if piece.begins:
-                is_excerpt = self._run is not None and self._run[0] is piece.take
+                is_excerpt = self._run is not None and self._run[0].take is piece.take
                 yield from self._finish()
                 yield from self._begin(piece, is_excerpt)
             if self._run:
-                yield from self._columns(self._run[1].feed(piece.samples))
+                yield from self._columns(piece, self._run[1].feed(piece.samples))
         if pieces:
-            yield _level(pieces)
-        elif self._run and self._run[0] is not running:
+            yield _level(pieces, self._to_file_s)
+        elif self._run and self._run[0].take is not running:
             yield from self._finish()
 
     def _begin(self, piece: Piece, is_excerpt: bool) -> Iterator[str]:
         take = piece.take
         if take.rate_hz <= 2 * LOWEST_HZ:
             return
-        self._run = take, Waterfall(take.rate_hz)
-        # Another file may be from another sea, or another recorder.
+        self._run, self._column_s = (piece, Waterfall(take.rate_hz)), piece.start_s
+        # Another run may be from another sea, or another recorder.
         if self._contrast_of != (sea := (take.file, take.rate_hz, piece.channel)):
             self._contrast, self._contrast_of = Contrast(), sea
-        yield json.dumps(
+        yield self._heading(piece, is_excerpt=is_excerpt)
+
+    def _heading(self, piece: Piece, *, is_excerpt: bool = False, is_joined: bool = False) -> str:
+        """Places the next columns in their file, as detections are placed."""
+        take = piece.take
+        place = take.place_at(self._column_s)
+        self._to_file_s, self._join_s = place.seconds - self._column_s, math.inf
+        if take.run and (part := take.run.piece_at(self._column_s)) is not take.run.pieces[-1]:
+            self._join_s = (part.run_frame + (part.frames or 0)) / take.rate_hz
+        return json.dumps(
             {
                 "type": "run",
                 "skipped": is_excerpt,
-                "file": take.file,
+                "joined": is_joined,
+                "file": place.file,
                 "channel": piece.channel,
                 "channels": list(piece.channels),
                 "rate_hz": take.rate_hz,
-                "start_s": piece.start_s,
-                "time": _time(take, piece.start_s),
+                "start_s": round(place.seconds, 7),
+                "time": place.time,
                 "column_s": COLUMN_S,
                 "rows": ROWS,
                 "low_hz": LOWEST_HZ,
@@ -80,11 +92,17 @@ class PictureViewer:
 
     def _finish(self) -> Iterator[str | bytes]:
         if self._run:
-            yield from self._columns(self._run[1].flush())
+            yield from self._columns(self._run[0], self._run[1].flush())
             self._run = None
 
-    def _columns(self, power: Floats) -> Iterator[bytes]:
-        return _in_parts(self._contrast.shades(power).tobytes())
+    def _columns(self, piece: Piece, power: Floats) -> Iterator[str | bytes]:
+        shades = self._contrast.shades(power)
+        while len(shades):
+            if self._column_s >= self._join_s:
+                yield self._heading(piece, is_joined=True)
+            count = math.ceil(min(len(shades), (self._join_s - self._column_s) / COLUMN_S))
+            yield from _in_parts(shades[:count].tobytes())
+            shades, self._column_s = shades[count:], self._column_s + count * COLUMN_S
 
 
 class SoundViewer:
@@ -110,20 +128,15 @@ def _in_parts(data: bytes) -> Iterator[bytes]:
         yield data[first : first + _MOST_MESSAGE_BYTES]
 
 
-def _time(take: Take, stream_s: float) -> str | None:
-    moment = take.heard_at(stream_s)
-    return iso_time(moment) if moment else None
-
-
-def _level(pieces: list[Piece]) -> str:
+def _level(pieces: list[Piece], to_file_s: float) -> str:
     piece, take = pieces[-1], pieces[-1].take
     samples = piece.samples[-math.ceil(_LEVEL_S * take.rate_hz) :]
     end_s = piece.start_s + len(piece.samples) / take.rate_hz
     return json.dumps(
         {
             "type": "level",
-            "end_s": round(end_s, 4),
-            "time": _time(take, end_s),
+            "end_s": round(end_s + to_file_s, 4),
+            "time": take.place_at(end_s).time,
             "rms_dbfs": _dbfs(float(samples.std())),
             "peak_dbfs": _dbfs(float(abs(samples).max())),
             "clipped": any(abs(each.samples).max() >= CLIPPING for each in pieces),

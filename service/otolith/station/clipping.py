@@ -3,13 +3,12 @@
 import math
 from collections import deque
 from collections.abc import Iterator, Sequence
-from importlib.metadata import version as package_version
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from otolith.pipeline import Version
-from otolith.station.entries import ReplayedFile, Sighting, Track
+from otolith.station.entries import Replayed, Sighting, Track
 from otolith.store.clips import Clip
 from otolith_dsp.arrays import Floats
 from otolith_dsp.sources.source import Take
@@ -20,8 +19,6 @@ MARGIN_S = 0.5
 LONGEST_CLIP_S, _MOST_CLIP_FRAMES = 60.0, 1 << 22
 # An event is final about 5 s after its end, and later where a model scans the stream.
 _LATEST_S = 15.0
-# Another release may number a file's events differently.
-_RELEASE = package_version("otolith")
 
 
 class Ring:
@@ -64,52 +61,85 @@ class Ring:
         return Clip(np.concatenate(pieces[::-1]), self._rate_hz, clip_start_s)
 
 
+def stream_end_s(fields: dict[str, Any], stream_s: float) -> float:
+    """The end of a detection that starts at `stream_s`, in the take's seconds."""
+    return float(fields["end_s"] + (stream_s - fields["start_s"]))
+
+
+def in_file_seconds(clip: Clip, fields: dict[str, Any], stream_s: float) -> Clip:
+    """Like its detection. It starts below zero where its margin reaches into the file before."""
+    return clip._replace(start_s=round(clip.start_s + round(fields["start_s"] - stream_s, 6), 7))
+
+
+class _Sound(NamedTuple):
+    """A detection's fields, with its start and end in the take's seconds."""
+
+    track: Track
+    fields: dict[str, Any]
+    start_s: float
+    end_s: float
+
+    @classmethod
+    def of(cls, track: Track, version: Version) -> Self:
+        fields = version.detection.to_dict()
+        return cls(track, fields, version.stream_s, stream_end_s(fields, version.stream_s))
+
+
 class Clipper:
     """Follows the sounds of one take."""
 
-    def __init__(self, ring: Ring, replay: ReplayedFile | None) -> None:
+    def __init__(self, ring: Ring, replay: Replayed | None) -> None:
         self._ring, self._replay = ring, replay
         self._open: dict[tuple[int, int], Track] = {}
-        self._short_of_margin: list[tuple[Track, dict[str, Any]]] = []
+        self._short_of_margin: list[_Sound] = []
+
+    @property
+    def waiting_from_s(self) -> float:
+        """The first start among the finished sounds whose last clip is still to come."""
+        return min((sound.start_s for sound in self._short_of_margin), default=math.inf)
 
     def is_new(self, version: Version) -> bool:
         return version.key not in self._open
 
     def sighting(self, version: Version) -> Sighting:
-        key, final, detection = version
-        track = self._open.pop(key, None) or Track(self._replay, f"{_RELEASE} {key[0]} {key[1]}")
-        fields = detection.to_dict()
-        if final and detection.end_s + MARGIN_S <= self._ring.end_s:
-            return Sighting(track, fields, self._cut(fields), final=True)
-        if final:
-            self._short_of_margin.append((track, fields))
+        track = self._open.pop(version.key, None) or Track(self._replay)
+        sound = _Sound.of(track, version)
+        if version.final and sound.end_s + MARGIN_S <= self._ring.end_s:
+            return self._sighting(sound, final=True)
+        if version.final:
+            self._short_of_margin.append(sound)
         else:
-            self._open[key] = track
+            self._open[version.key] = track
         # Cutting anew only when it has doubled writes a long sound twice, not at every update.
-        length_s = detection.end_s - detection.start_s + MARGIN_S
-        if length_s < 2 * track.clip_s:
-            return Sighting(track, fields, None, final=False)
-        track.clip_s = length_s
-        return Sighting(track, fields, self._cut(fields), final=False)
+        length_s = sound.end_s - sound.start_s + MARGIN_S
+        if length_s < 2 * track.clip_s and track.file == version.detection.file:
+            return self._sighting(sound, final=False, with_clip=False)
+        track.clip_s, track.file = length_s, version.detection.file
+        return self._sighting(sound, final=False)
 
     def with_margins(self, *, is_over: bool = False) -> Iterator[Sighting]:
         """The last clips of sounds that were final before the sound after them had come."""
         waiting, self._short_of_margin = self._short_of_margin, []
-        for track, fields in waiting:
-            if is_over or fields["end_s"] + MARGIN_S <= self._ring.end_s:
-                yield Sighting(track, fields, self._cut(fields), final=True)
+        for sound in waiting:
+            if is_over or sound.end_s + MARGIN_S <= self._ring.end_s:
+                yield self._sighting(sound, final=True)
             else:
-                self._short_of_margin.append((track, fields))
+                self._short_of_margin.append(sound)
 
     def cut_short(self, versions: list[Version]) -> Iterator[Sighting]:
         """Where a replay is interrupted: the announced sounds as they stand, to be finished later.
 
         The others are left to the next run, which may see them as parts of something longer.
         """
-        for key, _, detection in versions:
-            if track := self._open.pop(key, None):
-                fields = detection.to_dict()
-                yield Sighting(track, fields, self._cut(fields), final=False)
+        for version in versions:
+            if track := self._open.pop(version.key, None):
+                yield self._sighting(_Sound.of(track, version), final=False)
 
-    def _cut(self, fields: dict[str, Any]) -> Clip:
-        return self._ring.cut(fields["channel"], fields["start_s"], fields["end_s"])
+    def _sighting(self, sound: _Sound, *, final: bool, with_clip: bool = True) -> Sighting:
+        track, fields, start_s, end_s = sound
+        clip = None
+        if with_clip:
+            clip = self._ring.cut(fields["channel"], start_s, end_s)
+            clip = in_file_seconds(clip, fields, start_s)
+        spots = self._replay.spots(start_s, end_s) if self._replay else ()
+        return Sighting(track, fields, clip, spots, final=final)

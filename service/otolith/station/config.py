@@ -23,7 +23,9 @@ from pydantic import (
 )
 
 from otolith.alerts.settings import MqttSettings, Rule, Table
+from otolith_dsp.archive.times import Clocks
 from otolith_dsp.errors import OtolithError
+from otolith_dsp.levels.calibration import Calibration
 
 # Room for hundreds of streams and rules. A larger file is something else, named by mistake.
 MOST_FILE_BYTES = 65_536
@@ -97,6 +99,26 @@ class Stream(Table):
     classify: StrictBool = True
     band: tuple[_Number, ...] | None = None
     false_alarms_per_hour: float = Field(10.0, strict=True, ge=0.001, le=10_000)
+    time_format: _Text | None = None
+    timezone: _Text | None = None
+    # A number, a list or a table by channel, which Calibration checks.
+    sensitivity: Any = None
+    gain: Any = None
+    full_scale_volts: Any = None
+    end_to_end: Any = None
+
+    @property
+    def clocks(self) -> Clocks:
+        return Clocks(self.time_format, self.timezone)
+
+    @property
+    def calibration(self) -> Calibration:
+        return Calibration(
+            sensitivity_db=self.sensitivity,
+            gain_db=self.gain,
+            full_scale_volts=self.full_scale_volts,
+            end_to_end_db=self.end_to_end,
+        )
 
     @field_validator("band")
     @classmethod
@@ -130,11 +152,26 @@ class Stream(Table):
             raise ValueError(
                 f"there is no channel {highest} while the channel count is {self.channel_count}"
             )
+        if not self.paths and (self.time_format or self.timezone):
+            raise ValueError("only a replay takes a time format or zone; live sound is in UTC")
+        return self
+
+    @model_validator(mode="after")
+    def _can_date_and_measure(self) -> Self:
+        try:
+            _, calibration = self.clocks, self.calibration
+            if self.stdin:
+                calibration.check(self.channel_count)
+        except OtolithError as error:
+            raise ValueError(str(error)) from None
         return self
 
 
 class Config(Table):
-    """A whole station. A budget of None leaves the choice to the store."""
+    """A whole station. A budget of None leaves the choice to the store.
+
+    With no stream, it only shows what its `data_dir` holds.
+    """
 
     name: _Text = Field(default_factory=socket.gethostname)
     host: _Text = "127.0.0.1"
@@ -176,7 +213,7 @@ class Config(Table):
 
     @model_validator(mode="after")
     def _is_whole(self) -> Self:
-        if not self.streams:
+        if not self.streams and (self.data_dir is None or self.alerts or self.mqtt):
             raise ValueError("there is no stream: add a [streams.NAME] table")
         if self.token is not None and self.token_file is not None:
             raise ValueError("give token or token_file, not both")

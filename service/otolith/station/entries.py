@@ -1,12 +1,14 @@
 """The things that a stream hands over to be stored, and what becomes of each if it cannot be."""
 
-from collections.abc import Callable
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any
 
 from otolith.store.batch import Batch, Stored, unstored
 from otolith.store.clips import Clip
+from otolith.store.ledger import Hearing, Spot
 from otolith.store.records import Message
 from otolith_dsp.sources.source import Gap, iso_time
 
@@ -109,39 +111,48 @@ class Notice(Entry):
         return [unstored(self._kind, self._fields)]
 
 
-@dataclass
-class ReplayedFile:
-    """It is marked as stored only if nothing of it was lost."""
+class Replayed(ABC):
+    """A run of recordings. Its files are marked as stored only while nothing has been lost."""
 
-    fingerprint: str
-    has_losses: bool = False
+    hearing: Hearing
+    has_losses = False
+
+    @abstractmethod
+    def spots(self, start_s: float, end_s: float) -> list[Spot]:
+        """Where a stretch of the run lies in its files."""
 
 
 @dataclass(eq=False)
 class Track:
-    """One sound through all its versions. `event` names it within a replayed file."""
+    """One sound through all its versions."""
 
-    replay: ReplayedFile | None
-    event: str
+    replay: Replayed | None
     # The audio thread's.
     clip_s: float = 0.0
+    file: str | None = None
     is_queued: bool = False
     # The writer's: what is on the disk, and what will be if the batch in hand is stored.
     stored: Stored | None = None
     pending: tuple[Batch, Stored] | None = None
-    is_resumed: bool = False
     is_closed: bool = False
 
 
 class Sighting(Entry):
-    """One version of a detection, with a new clip or without."""
+    """One version of a detection, with a new clip or without. Only a replay's has `spots`."""
 
     def __init__(
-        self, track: Track, fields: dict[str, Any], clip: Clip | None, *, final: bool
+        self,
+        track: Track,
+        fields: dict[str, Any],
+        clip: Clip | None,
+        spots: Sequence[Spot],
+        *,
+        final: bool,
     ) -> None:
         self.stream = fields["stream"]
         self.size_bytes = clip.samples.nbytes if clip else 0
         self._track, self._fields, self._clip, self._final = track, fields, clip, final
+        self._spots = spots
         self._now: Stored | None = None
         self._was_queued = False
 
@@ -159,13 +170,18 @@ class Sighting(Entry):
     def write(self, batch: Batch) -> None:
         track, replay = self._track, self._track.replay
         earlier = track.pending[1] if track.pending and track.pending[0] is batch else track.stored
-        if earlier is None and replay and not track.is_closed:
-            found = batch.replayed_event(replay.fingerprint, track.event)
-            earlier, track.is_closed = found or (None, False)
-            track.stored, track.is_resumed = earlier, earlier is not None
-        # An earlier run may have come further with this sound than this one has yet.
-        if track.is_closed or (track.is_resumed and not self._final):
+        if track.is_closed:
             return
+        if earlier is None and replay:
+            # Only its last version can tell whether another hearing has stored this sound.
+            if not self._final:
+                if batch.ledger.was_passed(replay.hearing, self._spots, self._fields["channel"]):
+                    return
+            elif found := batch.ledger.counterpart(replay.hearing, self._spots, self._fields):
+                if found.stands:
+                    track.is_closed = True
+                    return
+                earlier = batch.stored(found.id)
         if earlier is None:
             self._now = batch.add_detection(self._fields)
         else:
@@ -173,9 +189,10 @@ class Sighting(Entry):
         track.pending = batch, self._now
         if self._clip:
             batch.set_clip(self._now.fields, self._clip, final=self._final)
-        if replay and (earlier is None or self._final):
-            id = self._now.fields["id"]
-            batch.note_replayed_event(replay.fingerprint, track.event, id, self._final)
+        if replay:
+            batch.ledger.note_sound(
+                replay.hearing, self._spots, self._now.fields, final=self._final
+            )
 
     def written(self) -> None:
         self._track.stored, self._track.pending = self._now or self._track.stored, None

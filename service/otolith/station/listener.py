@@ -1,25 +1,26 @@
 """Runs one source through the pipeline, and hands over what happens to be stored and announced."""
 
 import logging
+import math
 import secrets
 from collections import Counter
 from collections.abc import Generator, Iterable
-from contextlib import suppress
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from datetime import UTC, datetime, timedelta
 from threading import Event
 
 from otolith.pipeline import Pipeline, Settings, Version, describe_failure
 from otolith.retraining.shelf import Shelf
-from otolith.station import replays
-from otolith.station.clipping import Clipper, Ring
-from otolith.station.effort import EffortLog
-from otolith.station.entries import Entry, Note, Notice, ReplayedFile
+from otolith.station.clipping import Clipper, Ring, stream_end_s
+from otolith.station.effort import EffortLog, RunEffort
+from otolith.station.entries import Entry, Notice
 from otolith.station.monitor import Monitor
 from otolith.station.recorder import Recorder
+from otolith.station.replays import Catchup, StoredRun
 from otolith.station.scribe import Scribe
-from otolith.store import StorageError, Store
-from otolith.store.batch import Batch, Span
+from otolith.store import Store
+from otolith.store.batch import Span
+from otolith_dsp.archive.run import Run
 from otolith_dsp.errors import OtolithError
 from otolith_dsp.levels.collapse import CollapseWatch
 from otolith_dsp.sources.replay import Replay
@@ -64,7 +65,7 @@ class Listener:
         self._shelf = shelf
         self._collapse = CollapseWatch(settings.channels)
         self._stop = Event()
-        self._effort: EffortLog | None = None
+        self._effort: EffortLog | RunEffort | None = None
         self._live: tuple[Take, Ring] | None = None
 
     @property
@@ -112,11 +113,11 @@ class Listener:
                     self._set_status(item)
                 elif isinstance(item, Gap):
                     self.report_gap(item)
-                elif item.file is None:
+                elif item.run is None:
                     self._listen_if_usable(item)
                 else:
                     try:
-                        self._replay(item, item.file)
+                        self._replay(item.run)
                     except OtolithError as error:
                         self.report_gap(Gap("bad_input", describe_failure(item, error), item.file))
         finally:
@@ -141,49 +142,41 @@ class Listener:
         else:
             self._listen(take, pipeline, None)
 
-    def _replay(self, take: Take, file: str) -> None:
-        fingerprint = replays.fingerprint(file, self.stream, self._settings, self._stop)
-        if fingerprint is None:
-            self._listen(take, self._pipeline(take), None)
-            return
-        # The file before may be a copy of this one.
+    def _replay(self, run: Run) -> None:
+        def report(error: OtolithError) -> None:
+            files = (each.file for each in run.pieces if str(error).startswith(f"{each.file}: "))
+            self.report_gap(Gap("bad_input", str(error), next(files, None)))
+
+        # The run before may be a copy of this one.
         self._scribe.drain(self._stop)
-        is_stored, done_s = False, 0.0
-        with suppress(StorageError):
-            is_stored = self._store.has_replayed(fingerprint)
-            done_s = self._store.replayed_s(fingerprint)
-        if is_stored:
-            self.skipped_files += 1
-            message = f"{file}: already stored with this model and these settings; skipped"
-            self._log(logging.INFO, message)
-            self._submit(Notice(self.stream, "status", asdict(Status("already_stored", message))))
-            return
-        if done_s and isinstance(self._source, Replay):
-            self._log(logging.INFO, f"{file}: resuming after {done_s:.0f} s")
-            take = replace(
-                take, blocks=replays.resumed(file, done_s, self._source.speed, self._stop)
-            )
-        replay = ReplayedFile(fingerprint)
-        self._listen(take, self._pipeline(take), replay)
+        stored = StoredRun(run, self.stream, self._settings, self._store, self._submit, self._stop)
+        speed = self._source.speed if isinstance(self._source, Replay) else 0.0
+        for item in Catchup(stored, self._settings, self._store, speed, self._stop, report).items():
+            if isinstance(item, Take):
+                self._listen(item, self._pipeline(item), stored)
+            elif item.piece.first_frame == 0:
+                self._report_skipped(item.piece.file)
 
-        def note_if_whole(batch: Batch) -> None:
-            if not replay.has_losses:
-                batch.note_replayed_file(replay.fingerprint)
-
-        if not self._stop.is_set():
-            self._submit(Note(self.stream, note_if_whole))
+    def _report_skipped(self, file: str) -> None:
+        self.skipped_files += 1
+        message = f"{file}: already stored with this model and these settings; skipped"
+        self._log(logging.INFO, message)
+        self._submit(Notice(self.stream, "status", asdict(Status("already_stored", message))))
 
     def _pipeline(self, take: Take) -> Pipeline:
         return self._settings.pipeline(take, stream=self.stream, early=True)
 
-    def _listen(self, take: Take, pipeline: Pipeline, replay: ReplayedFile | None) -> None:
+    def _listen(self, take: Take, pipeline: Pipeline, replay: StoredRun | None) -> None:
         ring = Ring(take, self._settings.channels)
         self.monitor.begin(take, ring)
         clipper = Clipper(ring, replay)
-        key = replay.fingerprint if replay else secrets.token_hex(8)
-        effort = self._effort = EffortLog(self.stream, take, key, self._scribe, self._submit)
+        effort = self._effort = (
+            RunEffort(replay, take, self._scribe, self._submit)
+            if replay
+            else EffortLog(self.stream, take, secrets.token_hex(8), self._scribe, self._submit)
+        )
         self._live = (take, ring) if take.is_live else None
-        # The next file may be from another sea, or another recorder.
+        # The next run may be from another sea, or another recorder.
         collapse = CollapseWatch(self._settings.channels) if take.file else self._collapse
         reported, next_report_s = 0, self.heard_s
         try:
@@ -197,10 +190,12 @@ class Listener:
                 versions, start_s = pipeline.feed_versions(item), ring.end_s
                 ring.add(item)
                 self.monitor.feed(take, item, start_s)
-                self._hand_over(clipper, versions)
+                self._hand_over(clipper, versions, replay)
                 if take.is_live and self._store.records_audio:
                     self.recorder.add(take, item, start_s, self._may_wait)
                 effort.feed(item, collapse.chosen(item))
+                if replay:
+                    replay.settle(min(pipeline.settled_s, clipper.waiting_from_s))
                 self.heard_s += len(item) / take.rate_hz
                 if self.heard_s >= next_report_s and pipeline.bad_samples > reported:
                     reported = self._report_bad_samples(take, pipeline, reported)
@@ -212,14 +207,25 @@ class Listener:
                 for sighting in clipper.cut_short(pipeline.flush_versions()):
                     self._submit(sighting)
             else:
-                self._hand_over(clipper, pipeline.flush_versions(), is_over=True)
+                self._hand_over(clipper, pipeline.flush_versions(), replay, is_over=True)
             effort.finish()
             if pipeline.bad_samples > reported:
                 self._report_bad_samples(take, pipeline, reported)
+        if replay and not self._stop.is_set():
+            replay.settle(math.inf)
 
-    def _hand_over(self, clipper: Clipper, versions: list[Version], is_over: bool = False) -> None:
+    def _hand_over(
+        self,
+        clipper: Clipper,
+        versions: list[Version],
+        replay: StoredRun | None,
+        is_over: bool = False,
+    ) -> None:
         for version in versions:
             if clipper.is_new(version):
+                end_s = stream_end_s(vars(version.detection), version.stream_s)
+                if replay and not replay.lacks(version.stream_s, end_s):
+                    continue
                 self.detections[version.detection.label or ""] += 1
             self._submit(clipper.sighting(version))
         for sighting in clipper.with_margins(is_over=is_over):

@@ -1,6 +1,7 @@
 """A station's data folder: detections, clips, recordings and effort, within disk budgets."""
 
 from otolith.store.counting import Timeline
+from otolith.store.ledger import StoredFile
 from otolith.store.records import (
     REVIEW_STATES,
     DetectionQuery,
@@ -31,6 +32,7 @@ __all__ = [
     "ReviewState",
     "StorageError",
     "Store",
+    "StoredFile",
     "Timeline",
     "Usage",
     "Verdict",

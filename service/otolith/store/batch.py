@@ -6,6 +6,7 @@ from typing import Any, Literal, NamedTuple
 
 from otolith.store import clips, keeping
 from otolith.store.clips import Clip
+from otolith.store.ledger import Ledger
 from otolith.store.records import Claim, Message, to_ms
 
 _NEXT = "SELECT coalesce((SELECT seq FROM sqlite_sequence WHERE name = ?), 0) + 1"
@@ -44,6 +45,7 @@ class Batch:
 
     def __init__(self, connection: Connection) -> None:
         self.messages: list[Message] = []
+        self.ledger = Ledger(connection)
         self._connection = connection
         self._execute = connection.execute
         self._seq: int = self._execute(_NEXT, ["messages"]).fetchone()[0] - 1
@@ -74,7 +76,7 @@ class Batch:
 
     def revise_detection(self, earlier: Stored, fields: dict[str, Any]) -> Stored:
         """Sends an `update` if anything changed. A person's label stays."""
-        fields = {**fields, "id": earlier.fields["id"], "file": earlier.fields["file"]}
+        fields = {**fields, "id": earlier.fields["id"]}
         if fields == earlier.fields:
             return earlier
         now = Stored(fields, earlier.claims | _claims(fields))
@@ -119,28 +121,13 @@ class Batch:
     def save_state(self, name: str, value: str | bytes) -> None:
         self._execute("INSERT OR REPLACE INTO state VALUES (?, ?)", [name, value])
 
-    def replayed_event(self, fingerprint: str, event: str) -> tuple[Stored, bool] | None:
-        """What an earlier replay of the file stored for this event, and whether that was final."""
-        row = self._execute(
-            """SELECT text, claims, final FROM replayed_events JOIN detections USING (id)
-            JOIN messages USING (seq) WHERE fingerprint = ? AND event = ?""",
-            [fingerprint, event],
+    def stored(self, id: int) -> Stored:
+        text, claims = self._execute(
+            "SELECT text, claims FROM detections JOIN messages USING (seq) WHERE id = ?", [id]
         ).fetchone()
-        if row is None:
-            return None
-        fields = json.loads(row[0])
+        fields = json.loads(text)
         del fields["type"], fields["seq"]
-        return Stored(fields, read_claims(row[1])), bool(row[2])
-
-    def note_replayed_event(self, fingerprint: str, event: str, id: int, final: bool) -> None:
-        self._execute(
-            "INSERT OR REPLACE INTO replayed_events VALUES (?, ?, ?, ?)",
-            [fingerprint, event, id, final],
-        )
-
-    def note_replayed_file(self, fingerprint: str) -> None:
-        self._execute("INSERT OR IGNORE INTO replayed_files VALUES (?)", [fingerprint])
-        self._execute("DELETE FROM replayed_events WHERE fingerprint = ?", [fingerprint])
+        return Stored(fields, read_claims(claims))
 
 
 def _claims(fields: dict[str, Any]) -> frozenset[Claim]:

@@ -3,7 +3,7 @@
 from sqlite3 import Connection
 
 from otolith.store.database import LOG_BYTES
-from otolith.store.records import Usage
+from otolith.store.records import LARGEST_INTEGER, Usage
 
 # Defaults: a share of the room, up to a size. Room is the free space plus our own files, so it
 # does not shrink as they grow. Half is left for the database and the system.
@@ -27,6 +27,11 @@ class Budgets:
         self._asked = clip_bytes, recording_bytes
         self._room_bytes: int | None = None
         self._ceiling_bytes: int | None = None
+
+    def keep_every_clip(self) -> None:
+        """As far as there is room, unless the user has chosen a budget."""
+        if self._asked[0] is None:
+            self._asked = LARGEST_INTEGER, self._asked[1]
 
     def follow(self, usage: Usage) -> None:
         room = usage.free_bytes + _own_bytes(usage)

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from otolith.store import search
+from otolith.store import ledger, search
 from otolith.store.batch import Span
 from otolith.store.records import DetectionQuery, to_ms, to_text
 from otolith.store.schema import HOUR_MS
@@ -40,7 +40,10 @@ Counts = dict[str, NDArray[np.int64]]
 
 @dataclass(frozen=True)
 class Timeline:
-    """The first and last intervals count only what lies between `since` and `until`."""
+    """The first and last intervals count only what lies between `since` and `until`.
+
+    The `unzoned_streams` have times of no known zone, which are counted as if they were UTC.
+    """
 
     since: str
     until: str
@@ -50,6 +53,7 @@ class Timeline:
     listened: list[float]
     untimed: dict[str, int]
     total: int
+    unzoned_streams: list[str]
 
 
 @dataclass(frozen=True)
@@ -112,6 +116,11 @@ def timeline(
         listened=_listened(connection, query, parameters, grid),
         untimed=untimed,
         total=sum(map(sum, timed.values())) + sum(untimed.values()),
+        unzoned_streams=[
+            stream
+            for stream in ledger.unzoned_streams(connection)
+            if stream in query.streams or not query.streams
+        ],
     )
 
 

@@ -98,7 +98,10 @@ class _Stretch:
 
 @dataclass(frozen=True)
 class EffortPeriod(_Stretch):
-    """A stream was listening without a break. The times are None for a file of unknown time."""
+    """A stream was listening without a break. A period lies within one file.
+
+    The times are None where they are not known, and have no Z where their zone is not.
+    """
 
 
 @dataclass(frozen=True)

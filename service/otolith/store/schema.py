@@ -170,5 +170,44 @@ CREATE TRIGGER box_added AFTER INSERT ON clips BEGIN {_BOXES_OF_CLIPS} AND clips
 CREATE TRIGGER box_removed AFTER DELETE ON clips BEGIN DELETE FROM boxes WHERE id = old.id; END;
 """
 
+_THIRD = """
+-- Each part of a file that lies in one run. `key` is the `take` of its effort and levels.
+-- `replayed_files` goes on listing the files that were stored before there were runs.
+CREATE TABLE pieces (
+    key TEXT NOT NULL, start_s REAL NOT NULL, fingerprint TEXT NOT NULL, stream TEXT NOT NULL,
+    file TEXT NOT NULL, file_s REAL, time TEXT, calibration TEXT, is_whole INTEGER NOT NULL,
+    UNIQUE (key, start_s)
+);
+CREATE INDEX pieces_by_content ON pieces (fingerprint);
+CREATE INDEX unzoned_pieces ON pieces (stream) WHERE time NOT GLOB '*Z';
+
+-- A detection's box in the seconds of each recording that it touches.
+CREATE TABLE sounds (
+    key TEXT, channel INTEGER, start_s REAL, end_s REAL NOT NULL,
+    low_hz REAL NOT NULL, high_hz REAL NOT NULL, id INTEGER,
+    context TEXT NOT NULL, token TEXT NOT NULL, final INTEGER NOT NULL,
+    PRIMARY KEY (key, channel, start_s, id)
+) WITHOUT ROWID;
+CREATE INDEX sounds_by_id ON sounds (id);
+
+-- A finished file's sounds are known only by its path, so not where that was stored in two ways.
+CREATE TEMP TABLE paths (stream, file, key, PRIMARY KEY (stream, file));
+INSERT INTO paths SELECT stream, json_extract(fields, '$.file') file, take FROM effort
+    WHERE file IS NOT NULL GROUP BY stream, file HAVING count(DISTINCT take) = 1;
+INSERT OR IGNORE INTO sounds SELECT key, json_extract(text, '$.channel'),
+    json_extract(text, '$.start_s'), json_extract(text, '$.end_s'),
+    json_extract(text, '$.low_hz'), json_extract(text, '$.high_hz'), id, '', '', final
+FROM (
+    SELECT fingerprint key, id, final FROM replayed_events
+    UNION ALL
+    SELECT key, id, 1 FROM detections d CROSS JOIN messages USING (seq) CROSS JOIN paths p
+    WHERE +d.stream IN (SELECT stream FROM paths) AND p.stream = d.stream
+    AND p.file = iif(json_valid(text), json_extract(text, '$.file'), NULL)
+    AND key IN replayed_files
+) JOIN detections USING (id) JOIN messages USING (seq) WHERE json_valid(text);
+DROP TABLE paths;
+DROP TABLE replayed_events;
+"""
+
 # A store's version is the number of these that it has had.
-MIGRATIONS = [_FIRST, _SECOND]
+MIGRATIONS = [_FIRST, _SECOND, _THIRD]

@@ -10,7 +10,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any, Self, Unpack
 
-from otolith.store import boxes, clips, counting, keeping, reviews, search
+from otolith.store import boxes, clips, counting, keeping, ledger, reviews, search
 from otolith.store.batch import Batch, Span, read_claims
 from otolith.store.budgets import Budgets, trim_clips
 from otolith.store.database import Database, ReadOnlyDatabase, free_bytes
@@ -42,6 +42,7 @@ MOST_KEPT_PERIODS = 10_000
 _ROOM_TO_RESUME_BYTES = 1 << 19
 # About a megabyte of Python objects.
 _ROWS_AT_ONCE = 500
+_KEEPS_CLIPS = "keeps_every_clip"
 _SPAN_COLUMNS = "id, stream, start_s, end_s, start_ms, end_ms, fields"
 _RECORDING_COLUMNS = """id, stream, path, start_ms, end_ms, start_s, rate_hz, first_channel,
     channel_count, bytes, finished, kept"""
@@ -77,6 +78,8 @@ class Store:
                 self._save_uid()
             with suppress(OSError):  # `tidy` tries again, and says why it cannot
                 self.recording_files.repair()
+            if self.load_state(_KEEPS_CLIPS):
+                self._budgets.keep_every_clip()
             self._budgets.follow(self.usage())
         except BaseException:
             self.close()
@@ -130,6 +133,16 @@ class Store:
     def streams(self) -> list[str]:
         """Every stream that has a stored message."""
         return [stream for (stream,) in self._read("SELECT stream FROM streams")]
+
+    def unzoned_streams(self) -> list[str]:
+        """Those with times of no known zone, which filters and counts take at face value."""
+        with self._database.reading() as connection:
+            return ledger.unzoned_streams(connection)
+
+    def files(self, streams: Collection[str] = ()) -> list[ledger.StoredFile]:
+        """Every recording in the order in which it was stored, sounds or none."""
+        with self._database.reading() as connection:
+            return ledger.files(connection, streams)
 
     def set_review(
         self, id: int, verdict: Verdict, label: str | None = None
@@ -190,6 +203,10 @@ class Store:
             keeping.mark_period(connection, start_ms, end_ms)
         return KeptPeriod(id, stream, *times, note)
 
+    def keep_every_clip(self) -> None:
+        """From the next opening on, the default budget for clips is all the room there is."""
+        self.save_state(_KEEPS_CLIPS, "yes")
+
     def kept_periods(self) -> list[KeptPeriod]:
         return [
             KeptPeriod(id, stream, to_text(start_ms), to_text(end_ms), note)
@@ -248,22 +265,28 @@ class Store:
         [(seq,)] = self._read("SELECT max(seq) FROM messages")
         return seq or 0
 
+    def pieces(self, fingerprint: str) -> list[ledger.StoredPiece]:
+        with self._database.reading() as connection:
+            return ledger.pieces_of(connection, fingerprint)
+
     def has_replayed(self, fingerprint: str) -> bool:
+        """Whether the whole file was stored under schema 1 or 2, which had no pieces."""
         return bool(self._read("SELECT 1 FROM replayed_files WHERE fingerprint = ?", fingerprint))
 
-    def replayed_s(self, fingerprint: str) -> float:
-        """How far earlier replays of a file went without a break."""
+    def replayed_s(self, key: str, start_s: float) -> float:
+        """How far an earlier replay of a recording went from `start_s` without a break."""
         [(end_s,)] = self._read(
-            "SELECT total(end_s) FROM effort WHERE take = ? AND start_s = 0", fingerprint
+            "SELECT total(end_s) FROM effort WHERE take = ? AND start_s = ?", key, start_s
         )
         return float(end_s)
 
     @contextmanager
-    def batch(self) -> Iterator[Batch]:
+    def batch(self, *, trim: bool = True) -> Iterator[Batch]:
         """One transaction and one sync, for however much is written."""
         with self._database.writing() as connection:
             yield Batch(connection)
-            trim_clips(connection, self._budgets.clip_bytes)
+            if trim:
+                trim_clips(connection, self._budgets.clip_bytes)
 
     def check_room(self) -> None:
         """Raises StorageError unless the store can take a clip's worth again."""
@@ -357,13 +380,15 @@ def _bounded(number: int) -> int:
 def _span_fields(
     stream: str, start_s: float, end_s: float, start_ms: int | None, end_ms: int | None, fields: str
 ) -> dict[str, Any]:
+    others = json.loads(fields)
+    suffix = "Z" if others.pop("is_unzoned", False) else ""
     return {
         "stream": stream,
         "start_s": start_s,
         "end_s": end_s,
-        "start_time": None if start_ms is None else to_text(start_ms),
-        "end_time": None if end_ms is None else to_text(end_ms),
-        **json.loads(fields),
+        "start_time": None if start_ms is None else to_text(start_ms).removesuffix(suffix),
+        "end_time": None if end_ms is None else to_text(end_ms).removesuffix(suffix),
+        **others,
     }
 
 

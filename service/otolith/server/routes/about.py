@@ -20,6 +20,9 @@ class About(BaseModel):
     labels: list[str] = Field(description="What the running models can answer")
     known_streams: list[str] = Field(description="Every valid filter, earlier runs' included")
     known_labels: list[str] = Field(description="Likewise, with earlier models' and people's")
+    unzoned_streams: list[str] = Field(
+        description="Those with times of no known zone, which filters compare as if they were UTC"
+    )
     storage: Usage
 
 
@@ -39,6 +42,7 @@ def routes(served: Served) -> APIRouter:
             labels=station.labels,
             known_streams=sorted(served.streams()),
             known_labels=sorted(served.labels()),
+            unzoned_streams=station.store.unzoned_streams(),
             storage=station.store.usage(),
         )
         return Json(about)

@@ -40,6 +40,12 @@ export function toQuery(params, defaultReview) {
   };
 }
 
+/** `use` is what is done with the times, such as "charted". */
+export function unzonedNote(streams, use) {
+  const text = `Some times in ${streams.join(", ")} are a recorder's clock with no known zone. They are ${use} as if they were UTC. Storing those files again with --timezone corrects them.`;
+  return streams.length > 0 && el("p", { class: "small unzoned" }, text);
+}
+
 /** The controls change `params`, and then call `onChange`. */
 export function filterBar(params, defaultReview, onChange, ...extras) {
   const set = (name, ...values) => {
@@ -54,6 +60,9 @@ export function filterBar(params, defaultReview, onChange, ...extras) {
   };
   const streams = feed.station.known_streams.map((name) => [name, name]);
   const confidences = [30, 50, 60, 70, 80, 90, 95, 99].map((percent) => [String(percent / 100), `${percent}% or more`]);
+  const caveat = unzonedNote(feed.station.unzoned_streams, "filtered");
+  const showCaveat = () => caveat && (caveat.hidden = !["last_hours", "since", "until"].some((name) => params.has(name)));
+  showCaveat();
   return el("details", { class: "filters", open: matchMedia("(min-width: 761px)").matches },
     el("summary", { class: "button" }, hasFilters(params) ? "Filters (in use)" : "Filters"),
     el("div", { class: "row" },
@@ -61,8 +70,9 @@ export function filterBar(params, defaultReview, onChange, ...extras) {
       labelChoice(params, (labels) => onChange(set("label", ...labels))),
       field("Confidence", choose("min_confidence", [["", "Any"], ...confidences])),
       field("Review state", choose("review", REVIEWS, defaultReview)),
-      periodFields(params, set, onChange),
-      extras));
+      periodFields(params, set, () => onChange(showCaveat())),
+      extras),
+    caveat);
 }
 
 function labelChoice(params, onChange) {

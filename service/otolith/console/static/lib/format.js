@@ -23,7 +23,7 @@ export const timeText = (moment) => wallClock(moment).slice(0, 19).replace("T", 
 /** When a sound was heard. With no date, that is its place in its file. */
 export function whenText({ time, file, start_s }, { withZone = false } = {}) {
   if (time == null) return `${placeText(start_s)}${file ? ` in ${fileName(file)}` : ""}`;
-  if (!time.endsWith("Z")) return `${time.slice(0, 19).replace("T", " ")} (recorder's clock)`;
+  if (!time.endsWith("Z")) return `${time.slice(0, 19).replace("T", " ")} (recorder's clock${withZone ? ", zone not known" : ""})`;
   return withZone ? `${timeText(time)} ${zoneName()}` : timeText(time);
 }
 
@@ -40,6 +40,8 @@ export function placeText(seconds) {
 const short = (value) => String(Number(value.toPrecision(3)));
 export const hertzText = (hz) => (hz >= 999.5 ? `${short(hz / 1000)} kHz` : `${short(hz)} Hz`);
 export const bandText = ({ low_hz, high_hz }) => `${hertzText(low_hz)} – ${hertzText(high_hz)}`;
+/** Null for a sound that was stored before levels were measured. */
+export const levelText = (db, unit) => (db == null ? null : `${db.toFixed(1).replace("-", "−")} ${unit.replace("uPa", "µPa")}`);
 export const countText = (count) => count.toLocaleString("en");
 export const percentText = (share) => (share == null ? "" : `${Math.round(share * 100)}%`);
 export const plural = (count, noun) => `${countText(count)} ${noun}${count === 1 ? "" : "s"}`;

@@ -3,7 +3,7 @@
 import { download, get } from "../lib/api.js";
 import { el, fill, keyButton, modal, pressShortcut, select, showFailure, toastFailure } from "../lib/dom.js";
 import { feed } from "../lib/feed.js";
-import { bandText, durationText, frequencyTicks, hertzText, percentText, placeText, whenText } from "../lib/format.js";
+import { bandText, durationText, frequencyTicks, hertzText, levelText, percentText, placeText, whenText } from "../lib/format.js";
 import { labelChip, labelColour, ranked, shownLabel } from "../lib/labels.js";
 import { latestOnly } from "../lib/pages.js";
 import { across, asPercent, down, drawPicture } from "../lib/picture.js";
@@ -13,6 +13,7 @@ import { leaveDetection, linkTo } from "../lib/route.js";
 
 const PICTURE = { width: 1024, height: 400 };
 const MOST_SCORES = 8;
+const TIME_SOURCES = { name: "The file's name", log: "The recorder's log", harp: "The HARP header", guano: "GUANO metadata", bext: "Broadcast WAV metadata", info: "The file's metadata" };
 
 let shown = null;
 
@@ -136,12 +137,16 @@ function scores({ scores, label, model }) {
 }
 
 function measurements(detection) {
-  const { click_count, click_interval_s, file } = detection;
+  const { click_count, click_interval_s, file, level_unit } = detection;
   const facts = {
     Length: durationText(detection.end_s - detection.start_s),
     Band: bandText(detection),
-    Peak: hertzText(detection.peak_hz),
+    "Peak frequency": hertzText(detection.peak_hz),
     "SNR in that band": `${detection.snr_db.toFixed(1)} dB`,
+    "SPL (90% of energy)": levelText(detection.spl_db, level_unit),
+    "Peak level": levelText(detection.peak_db, level_unit),
+    SEL: levelText(detection.sel_db, level_unit === "dBFS" ? "dBFS·s" : `${level_unit}²·s`),
+    "Time from": TIME_SOURCES[detection.time_source],
     Clicks: click_count && `${click_count}${click_interval_s ? `, every ${durationText(click_interval_s)}` : ""}`,
     Clipping: detection.clipped && "The input clipped; lower the gain",
     Stream: `${detection.stream}, channel ${detection.channel}`,

@@ -24,7 +24,10 @@ const NARROW_PX = 760;
 
 export async function mount(root, params, signal) {
   const { streams } = feed.station;
-  if (!streams.length) return fill(root, notice("No stream is running", "Start the station with a device or recordings: otolith serve --help lists the ways."));
+  if (!streams.length) {
+    const advice = "This station was started with no input, to show what its data folder holds. To listen, start it with a device or recordings: otolith serve --help lists the ways.";
+    return fill(root, notice("Nothing is being listened to", advice, el("a", { class: "button primary", href: linkTo("history") }, "Browse what is stored")));
+  }
   try {
     const shades = await get("console/shades.json", {}, signal);
     show(root, streams.includes(params.get("stream")) ? params.get("stream") : streams[0], params, new Timeline(shades), signal);
@@ -107,7 +110,7 @@ function show(root, stream, params, timeline, signal) {
         fill(channel, message.channels.map((number) => el("option", { value: number }, `Channel ${number}`)));
       }
       Object.assign(channel, { value: message.channel, hidden: message.channels.length < 2 });
-      fill(axisNote, message.time ? `Time: ${zoneName()}` : `Time: minutes and seconds into the ${message.file ? "file" : "stream"}`);
+      fill(axisNote, message.time ? `Time: ${message.time.endsWith("Z") ? zoneName() : "the recorder's clock, zone not known"}` : `Time: minutes and seconds into the ${message.file ? "file" : "stream"}`);
     }
     refusal = "";
     if (message.type !== "level") explain();

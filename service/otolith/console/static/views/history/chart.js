@@ -1,6 +1,7 @@
 // Counts over time, a row for each label: shrimp would hide a whale on a shared scale.
 
 import { el, fill } from "../../lib/dom.js";
+import { unzonedNote } from "../../lib/filters.js";
 import { countText, durationText, offsetMinutes, percentText, plural, timeText, wallClock, zoneName } from "../../lib/format.js";
 import { labelChip, labelColour, labelText } from "../../lib/labels.js";
 import { asPercent } from "../../lib/picture.js";
@@ -15,7 +16,7 @@ const BAR_GAP = 0.07;
 const WHOLLY = 0.995;
 
 /** `onZoom` gets the two times of what was clicked or dragged over. */
-export function countChart({ starts, interval_s, counts, listened, untimed }, onZoom) {
+export function countChart({ starts, interval_s, counts, listened, untimed, unzoned_streams }, onZoom) {
   const sum = (values) => values.reduce((total, value) => total + value, 0);
   const rows = Object.entries(counts).sort(([, a], [, b]) => sum(b) - sum(a));
   const undated = Object.entries(untimed).sort(([, a], [, b]) => b - a);
@@ -42,11 +43,12 @@ export function countChart({ starts, interval_s, counts, listened, untimed }, on
     deafPeriods(listened),
     rows.length ? rows.map(([label, values]) => bars(values, labelColour(label))) : bars([], "none"));
   chooseIntervals(plot, starts.length, describe, (first, last) => onZoom(edge(first), edge(last + 1)));
-  const key = el("p", { class: "muted small row" }, el("i", { class: "deaf key" }), "Not listening (fainter: for part of the interval)", el("span", { class: "grow" }), `Times are ${zoneName()}`);
+  const key = el("p", { class: "muted small row" }, el("i", { class: "deaf key" }), "Not listening (fainter: for part of the interval)", el("span", { class: "grow" }), `Times are ${zoneName()}${unzoned_streams.length ? ", where their zone is known" : ""}`);
   return el("div", { class: "stack" },
     readout,
     el("div", { class: "chart" }, el("div", {}, rows.map(([label, values]) => name(label, values))), el("div", {}, plot, timeAxis(first_ms, starts.length * interval_s))),
     key,
+    unzonedNote(unzoned_streams, "charted"),
     aside);
 }
 

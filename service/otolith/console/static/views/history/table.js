@@ -7,8 +7,9 @@ import { verdictLine } from "../../lib/reviews.js";
 import { openDetection } from "../../lib/route.js";
 
 export function detectionTable(detections) {
+  const isZoned = detections.some(({ time }) => time?.endsWith("Z"));
   const columns = [
-    [`Time (${zoneName()})`, "", (each) => el("button", { class: "when", title: each.file }, whenText(each))],
+    [isZoned ? `Time (${zoneName()})` : "Time", "", (each) => el("button", { class: "when", title: each.file }, whenText(each))],
     ["Label", "", (each) => labelChip(shownLabel(each))],
     ["Confidence", "number narrow-only", (each) => percentText(each.confidence)],
     ["Confidence", "number wide-only", confidenceText],

@@ -2,7 +2,7 @@
 
 import { clockText, durationText, fileName, frequencyTicks, hertzText, placeText } from "../../lib/format.js";
 import { labelColour, shownLabel } from "../../lib/labels.js";
-import { CAPACITY, endOf, isIn, placeOf, secondsAt } from "./timeline.js";
+import { CAPACITY, endOf, placeOf, secondsAt, spanIn } from "./timeline.js";
 
 const [INK, FAINT_INK, BACKING, EMPTY, WARNING] = ["#e6eef5", "#97abbc", "#060b11d9", "#060b11", "#f2c14e"];
 export const FONT = '12px system-ui, "Segoe UI", Roboto, "Noto Sans", sans-serif';
@@ -59,17 +59,28 @@ function paintBreak(context, frame, run) {
 /** Gives the boxes that it drew, each with its detection. */
 export function paintBoxes(context, frame, detections, chosenId) {
   const boxes = [];
+  const drawn = new Map();
   for (const run of frame.runs) {
     for (const detection of detections.values()) {
-      if (!isIn(run, detection)) continue;
+      const span = spanIn(run, detection);
+      if (!span) continue;
+      const right = frame.x(placeOf(run, Math.min(span[1], endOf(run)))) + BOX_MARGIN;
+      // A sound across a join has one box.
+      if (run.joined && drawn.has(detection)) {
+        drawn.get(detection).right = right;
+        continue;
+      }
       const box = {
         detection,
-        left: frame.x(placeOf(run, Math.max(detection.start_s, run.start_s))) - BOX_MARGIN,
-        right: frame.x(placeOf(run, Math.min(detection.end_s, endOf(run)))) + BOX_MARGIN,
+        left: frame.x(placeOf(run, Math.max(span[0], run.start_s))) - BOX_MARGIN,
+        right,
         top: Math.max(frame.top + 1, frame.y(detection.high_hz) - BOX_MARGIN),
         bottom: Math.min(frame.top + frame.height - 1, frame.y(detection.low_hz) + BOX_MARGIN),
       };
-      if (box.right > frame.left && box.left < frame.left + frame.width && box.bottom > box.top) boxes.push(box);
+      if (box.right > frame.left && box.left < frame.left + frame.width && box.bottom > box.top) {
+        boxes.push(box);
+        drawn.set(detection, box);
+      }
     }
   }
   for (const { detection, left, right, top, bottom } of boxes) {
@@ -84,6 +95,9 @@ export function paintBoxes(context, frame, detections, chosenId) {
   paintTags(context, frame, boxes, chosenId);
   return boxes;
 }
+
+/** A clock of no known zone is shown as it read. */
+const runClock = (run, since_1970_s) => (run.isUnzoned ? new Date(since_1970_s * 1000).toISOString().slice(11, 19) : clockText(since_1970_s * 1000));
 
 const isNamed = (label) => Boolean(label) && label !== "unknown";
 
@@ -124,7 +138,7 @@ export function paintAxes(context, frame) {
       if (x > left + width - TICK_ROOM / 3) break;
       if (x < free) continue;
       context.fillRect(x, top + height, 1, 4);
-      context.fillText(run.epoch_s === null ? placeText(tick_s).slice(0, -2) : clockText(tick_s * 1000), x, top + height + 14);
+      context.fillText(run.epoch_s === null ? placeText(tick_s).slice(0, -2) : runClock(run, tick_s), x, top + height + 14);
       free = x + TICK_ROOM * 0.75;
     }
   }
@@ -137,7 +151,7 @@ export function paintReadout(context, frame, { x, y }) {
   if (!run || x < frame.left || y > frame.top + frame.height) return;
   const at_s = secondsAt(run, place);
   const hz = frame.high_hz * (frame.low_hz / frame.high_hz) ** ((y - frame.top) / frame.height);
-  const text = `${hertzText(hz)} · ${run.epoch_s === null ? placeText(at_s) : clockText((at_s + run.epoch_s) * 1000)}`;
+  const text = `${hertzText(hz)} · ${run.epoch_s === null ? placeText(at_s) : runClock(run, at_s + run.epoch_s)}`;
   const room = frame.left + frame.width - context.measureText(text).width - 10;
   tag(context, text, Math.min(x + 14, room), Math.min(y + 14, frame.top + frame.height - TAG_HEIGHT), INK);
 }
