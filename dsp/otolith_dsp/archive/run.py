@@ -39,6 +39,7 @@ class Run:
 
     Frames and seconds count from the start of the whole run, in a `part` of it too, which holds
     `frames` frames from `first` on. `can_split` says that reading may begin at any frame.
+    Relative paths are looked for in `base`. A `pipe` is read once, by the process that found it.
     """
 
     rate_hz: int
@@ -47,6 +48,12 @@ class Run:
     frames: int | None
     can_split: bool
     first: int = 0
+    base: str = ""
+    pipe: AudioFile | None = None
+
+    @property
+    def is_pipe(self) -> bool:
+        return self.pipe is not None
 
     def part(self, first: int, end: int | None) -> "Run":
         """The same run, with only the pieces that frames `first` to `end` need."""
@@ -83,13 +90,22 @@ class Run:
                 stop = min(end, piece.run_frame + piece.frames)
             shift = piece.first_frame - piece.run_frame
             try:
-                with AudioFile(piece.file) as audio:
-                    for block in audio.blocks(frames, at + shift, stop and stop + shift):
+                with self.pipe or AudioFile(piece.file, self.base) as audio:
+                    if (audio.rate_hz, audio.channel_count) != (self.rate_hz, self.channel_count):
+                        raise OtolithError(f"{piece.file}: was replaced while it was being read")
+                    # Left open, the end lets the decoder say what it could not reach.
+                    file_end = None if stop is None else stop + shift
+                    if file_end == piece.file_frames and audio.states_no_length:
+                        file_end = None
+                    for block in audio.blocks(frames, at + shift, file_end):
                         at += len(block)
                         yield block
+                if stop is not None and at < stop:
+                    raise OtolithError(f"{piece.file}: damaged; it gave less audio than it states")
             except OtolithError as error:
                 (on_problem or problems.append)(error)
-            if stop is not None and stop != end:
+            # A part's last zeros matter only if later audio of the run can be asked for.
+            if stop is not None and (stop != end or self.can_split):
                 for start in range(at, stop, frames):
                     yield np.zeros((min(frames, stop - start), self.channel_count), np.float32)
         if problems:

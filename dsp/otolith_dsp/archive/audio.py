@@ -1,0 +1,230 @@
+"""One open recording."""
+
+import os
+import stat
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from functools import cached_property
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import soundfile
+
+from otolith_dsp.archive import decoding
+from otolith_dsp.archive.layout import check_claims, read_layout
+from otolith_dsp.arrays import Floats
+from otolith_dsp.errors import OtolithError
+
+# Decoding is no faster with larger blocks.
+BLOCK_FRAMES = 65_536
+# Bounds a block's memory, whatever channel count a header claims.
+_MOST_BLOCK_SAMPLES = 1 << 20
+# An MP3 may end in tags, which the decoder does not read.
+_MP3_TAG_BYTES = 4096
+
+
+class AudioFile:
+    """Samples are float32, scaled to +-1, with shape (frames, channels).
+
+    A relative `path` is looked for in `base`, and is named in messages as it was given.
+    """
+
+    def __init__(self, path: str | os.PathLike[str], base: str = "") -> None:
+        self.path = path if isinstance(path, Path) else Path(path)
+        self.rate_hz: int
+        self.channel_count: int
+        self.tags: dict[str, str] = {}
+        self._format = "RAW"
+        with self._naming_errors("not readable as audio"), ExitStack() as stack:
+            # Python's open names the cause of a failure, where libsndfile says "System error".
+            where = base / self.path if base else self.path
+            self._file = stack.enter_context(where.open("rb", buffering=0))
+            status = os.fstat(self._file.fileno())
+            self._size, self.is_pipe = status.st_size, not stat.S_ISREG(status.st_mode)
+            if not (self._size or self.is_pipe):
+                raise OtolithError("not readable as audio (the file is empty)")
+            self.layout = None if self.is_pipe else read_layout(self._file, self._size)
+            if self.layout and self.layout.encoding.subtype:
+                self.rate_hz, self.channel_count = self.layout.encoding[:2]
+                self._stated_frames = self.layout.stated_bytes // self.layout.encoding.frame_bytes
+            else:
+                self._decoder = decoder = stack.enter_context(decoding.Decoder(self._file))
+                self.rate_hz, self.channel_count = decoder.samplerate, decoder.channels
+                self._format, self._stated_frames = decoder.format, decoder.frames
+                self.tags = decoder.copy_metadata()
+                check_claims(self.rate_hz, self.channel_count)
+            self._closing = stack.pop_all()
+
+    @cached_property
+    def frames(self) -> int | None:
+        """The true length; None for a pipe. A compressed file in doubt is decoded to find it."""
+        if self.is_pipe:
+            return None
+        if self.layout and self._format == "RAW":
+            return self.layout.data_bytes // self.layout.encoding.frame_bytes
+        if self._is_whole:
+            return self._stated_frames
+        count = 0
+        with suppress(OtolithError):
+            for block in self.blocks():
+                count += len(block)
+        return count
+
+    @property
+    def can_seek(self) -> bool:
+        """Whether reading can begin at any frame, exactly and at once."""
+        return self._format == "RAW" or (self._format == "FLAC" and bool(self._is_whole))
+
+    @property
+    def states_no_length(self) -> bool:
+        return self._format != "RAW" and self._is_whole is None
+
+    @property
+    def is_cut(self) -> bool:
+        """Whether the end of the recording is missing."""
+        if self.layout:
+            return self.layout.stated_bytes > self.layout.data_bytes
+        if self.frames is None or self._is_whole is not False:
+            return False
+        return self._format == "OGG" or self.frames < self._stated_frames
+
+    @property
+    def fault(self) -> OtolithError | None:
+        """What is wrong with the file's stated length. `blocks` gives its audio regardless."""
+        if self.frames is None:
+            return None
+        held_s, stated_s = self.frames / self.rate_hz, self._stated_frames / self.rate_hz
+        stated = f" of the {stated_s:.1f} s that its header states" if stated_s > held_s else ""
+        if not self.frames:
+            cause = "holds no samples"
+        elif self.is_cut:
+            cause = f"cut or damaged after {held_s:.1f} s{stated}; the audio up to there is used"
+        elif self.layout and self.layout.stated_bytes < self.layout.data_bytes:
+            used = f"all {held_s:.1f} s are used"
+            if self._format != "RAW":
+                used = f"it is compressed, so only {held_s:.1f} s can be used"
+            cause = f"holds more audio than the {stated_s:.1f} s that its header states; {used}"
+        else:
+            return None
+        return OtolithError(f"{self.path}: {cause}")
+
+    def blocks(
+        self, frames: int = BLOCK_FRAMES, first: int = 0, end: int | None = None
+    ) -> Iterator[Floats]:
+        """All that can be decoded; then an error if the file is damaged or holds nothing.
+
+        Zeros keep the place of a damaged stretch that has audio after it.
+        """
+        frames = min(frames, _MOST_BLOCK_SAMPLES // self.channel_count)
+        stop = decoding.UNKNOWN_FRAMES if end is None else end
+        if self.layout and self._format == "RAW":
+            stop = min(stop, self.frames or 0)
+            blocks = decoding.plain_blocks(self._file, self.layout, frames, first, stop)
+        elif self._format == "FLAC" and not self.is_pipe:
+            blocks = _in_blocks_of(frames, self._flac_cells(first, stop))
+        else:
+            blocks = self._streamed_blocks(frames, first, stop)
+        is_empty = True
+        with self._naming_errors("damaged"):
+            for block in blocks:
+                is_empty = False
+                yield block
+            if is_empty and not first and end is None:
+                raise OtolithError("holds no samples")
+
+    @cached_property
+    def _is_whole(self) -> bool | None:
+        """Whether a compressed file is as long as it states; None where it states nothing."""
+        if self.is_pipe:
+            return None
+        with self._naming_errors("damaged"):
+            if self._format == "OGG" and not decoding.ogg_is_closed(self._file, self._size):
+                return False
+            if self._stated_frames == decoding.UNKNOWN_FRAMES:
+                return None
+            if self._format == "MP3":
+                stated_bytes = decoding.mp3_stated_bytes(self._file)
+                return None if stated_bytes is None else stated_bytes <= self._size
+            if self._format in ("FLAC", "OGG"):
+                return decoding.is_readable_at(self._file, self._stated_frames - 1)
+            return True
+
+    def _flac_cells(self, first: int, stop: int) -> Iterator[Floats]:
+        cell_frames, at, is_damaged = decoding.flac_cell_frames(self._file), first, False
+        start = first if first and self.can_seek else 0
+        for place, cell in decoding.flac_cells(self._file, cell_frames, start, self._stated_frames):
+            for hole in range(at, min(place, stop), cell_frames):
+                count = min(cell_frames, min(place, stop) - hole)
+                yield np.zeros((count, self.channel_count), np.float32)
+            at = max(at, place)
+            if cell is None:
+                is_damaged = True
+            elif len(wanted := cell[at - place : max(stop - place, 0)]):
+                yield wanted
+                at += len(wanted)
+            if at >= stop:
+                break
+        if is_damaged and self.can_seek:
+            # With no place named, every part of a run says the same.
+            raise OtolithError("damaged in places, which are read as silence")
+        if is_damaged:
+            raise OtolithError(f"damaged after {at / self.rate_hz:.1f} s")
+
+    def _streamed_blocks(self, frames: int, first: int, stop: int) -> Iterator[Floats]:
+        at = 0
+        with self._decoder if self.is_pipe else decoding.Decoder(self._file) as decoder:
+            try:
+                # Not soundfile.blocks, which pads a cut file with stale samples.
+                while at < stop and len(block := decoder.floats(min(frames, stop - at))):
+                    if at + len(block) > first:
+                        yield block[max(first - at, 0) :]
+                    at += len(block)
+            except soundfile.LibsndfileError as error:
+                cause = error.error_string.rstrip(".")
+                raise OtolithError(f"damaged after {at / self.rate_hz:.1f} s ({cause})") from error
+        if self._format == "MP3" and at == self._stated_frames and not self.is_pipe:
+            unread_bytes = self._size - self._file.tell()
+            if unread_bytes > _MP3_TAG_BYTES and self._is_whole is None:
+                raise OtolithError(
+                    f"states no length, and its decoder stops after {at / self.rate_hz:.1f} s;"
+                    " convert it to FLAC to read the rest"
+                )
+
+    @contextmanager
+    def _naming_errors(self, trouble: str) -> Iterator[None]:
+        try:
+            yield
+        except OtolithError as error:
+            raise OtolithError(f"{self.path}: {error}") from error
+        except OSError as error:
+            raise OtolithError(f"{self.path}: {error.strerror}") from error
+        except soundfile.LibsndfileError as error:
+            cause = error.error_string.rstrip(".")
+            raise OtolithError(f"{self.path}: {trouble} ({cause})") from error
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._closing.close()
+
+
+def _in_blocks_of(frames: int, cells: Iterable[Floats]) -> Iterator[Floats]:
+    """An error comes only after all the audio before it."""
+    held: list[Floats] = []
+    count, damage = 0, None
+    try:
+        for cell in cells:
+            held.append(cell)
+            count += len(cell)
+            if count >= frames:
+                joined, whole = np.concatenate(held), count - count % frames
+                yield from (joined[at : at + frames] for at in range(0, whole, frames))
+                held, count = [joined[whole:]], count - whole
+    except OtolithError as error:
+        damage = error
+    if count:
+        yield np.concatenate(held)
+    if damage:
+        raise damage
