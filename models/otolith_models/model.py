@@ -5,6 +5,7 @@ import logging
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +13,7 @@ import numpy as np
 
 from otolith_dsp.arrays import Floats
 from otolith_dsp.errors import OtolithError
+from otolith_dsp.features.strip import HISTORY_FRAMES
 from otolith_dsp.features.views import compute_views
 from otolith_dsp.sound import Sound, heard_band
 from otolith_models.description import (
@@ -71,6 +73,16 @@ class Model:
         self.name = f"{file.stem}-{hashlib.sha256(content).hexdigest()[:8]}"
         self.labels = tuple(self.description.labels)
         self._reported: set[tuple[str, ...]] = set()
+        self._content = content
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Pickled with its content, since another machine may not have the file."""
+        return partial(Model, content=self._content), (self.path,)
+
+    @property
+    def scan_history_s(self) -> float:
+        """Scans that join a stream this much earlier find the same calls as from its start."""
+        return max((HISTORY_FRAMES * scan.lens.hop_s for scan in self.description.scans), default=0)
 
     def warm_up(self) -> None:
         """Compile or load its kernels now, so that live sound never waits."""
@@ -100,10 +112,12 @@ class Model:
         rate_hz: float,
         band_hz: tuple[float, float] | None = None,
         early: bool = False,
+        skipped_frames: int = 0,
     ) -> "Detector | ScanningDetector":
         """What finds this model's sounds in a stream: a new detector, and any scans beside it.
 
-        A label whose band is mostly unheard is left to the detector's events.
+        A label whose band is mostly unheard is left to the detector's events. `skipped_frames`
+        is how much of the stream came before, unheard: see `scan_history_s`.
         """
         low_hz, high_hz = heard_band(band_hz, rate_hz)
         scans = [
@@ -113,7 +127,9 @@ class Model:
             return detector
         from otolith_models.scanning import ScanningDetector
 
-        return ScanningDetector(detector, scans, self._scan, rate_hz, band_hz, early)
+        return ScanningDetector(
+            detector, scans, self._scan, rate_hz, band_hz, early, skipped_frames
+        )
 
     def classify_event(self, event: "Event") -> Answer:
         """For an event from `with_scans`. Only a scan can give the label that it searches for."""

@@ -74,6 +74,9 @@ class ScanningDetector:
 
     It works in ticks of a fixed length, so the cut into blocks changes nothing. An event is final
     once every call that could claim it has met every event that it could claim.
+
+    Calls are placed on the frames of the whole stream, of which `skipped` samples came before.
+    Events count from the first sample fed, as the detector's do.
     """
 
     def __init__(
@@ -84,9 +87,13 @@ class ScanningDetector:
         rate_hz: float,
         band_hz: tuple[float, float] | None,
         early: bool,
+        skipped: int = 0,
     ) -> None:
         self._detector, self._score, self._rate_hz, self._early = detector, score, rate_hz, early
-        self._strips = {scan: Strip(scan.lens, rate_hz, band_hz=band_hz) for scan in scans}
+        self._strips = {
+            scan: Strip(scan.lens, rate_hz, band_hz=band_hz, skipped=skipped) for scan in scans
+        }
+        self._skipped, self._skipped_s = skipped, skipped / rate_hz
         self._heard_hz = heard_band(band_hz, rate_hz)
         self._scanned_s = {scan: -scan.lens.call_s for scan in scans}
         self._tick = math.ceil(_LONGEST_TICK_S * rate_hz)
@@ -147,26 +154,30 @@ class ScanningDetector:
     def _search(self, scan: Scan, piece: Piece) -> None:
         lens, power = scan.lens, power_of(piece.cells)
         log_odds = self._score(scan, lens.picture(power))
-        length_s = self._length / self._rate_hz
+        length_s = (self._skipped + self._length) / self._rate_hz
         for step in peaks(log_odds).tolist():
             probability = (1 + math.tanh(log_odds[step + PEAK_REACH] / 2)) / 2
             middle_s = (piece.first + step * STEP_FRAMES) * lens.hop_s
             if probability < _LEAST_PROBABILITY or middle_s >= length_s:
                 continue
-            start_s = max(0.0, middle_s - lens.call_s / 2)
-            call = _Call(
-                scan, probability, start_s, min(middle_s + lens.call_s / 2, length_s), None
-            )
+            half_s = lens.call_s / 2
+            times_s = np.clip([middle_s - half_s, middle_s + half_s], self._skipped_s, length_s)
+            start_s, end_s = (times_s - self._skipped_s).tolist()
+            call = _Call(scan, probability, start_s, end_s, None)
             if probability >= LEAST_LONE_PROBABILITY:
-                call = replace(call, alone=self._measure(call, power, piece.first - MARGIN_FRAMES))
+                alone = self._measure(call, times_s, power, piece.first - MARGIN_FRAMES)
+                call = replace(call, alone=alone)
             self._calls.append(call)
-        self._scanned_s[scan] = (piece.first + BATCH_FRAMES) * lens.hop_s - lens.call_s / 2
+        scanned_s = (piece.first + BATCH_FRAMES) * lens.hop_s - lens.call_s / 2
+        self._scanned_s[scan] = scanned_s - self._skipped_s
 
-    def _measure(self, call: _Call, power: Floats, first_frame: int) -> ScannedEvent | None:
-        """In the label's usual box. None in digital silence."""
-        lens, times_s = call.scan.lens, np.array([call.start_s, call.end_s])
-        first, last = (times_s * self._rate_hz).astype(int) - self._forgotten
-        samples = np.concatenate(self._recent)[first : last + 1]
+    def _measure(
+        self, call: _Call, times_s: Floats, power: Floats, first_frame: int
+    ) -> ScannedEvent | None:
+        """In the label's usual box, at `times_s` of the whole stream. None in digital silence."""
+        lens = call.scan.lens
+        first, last = (times_s * self._rate_hz).astype(int) - self._skipped - self._forgotten
+        samples = np.concatenate(self._recent)[max(first, 0) : last + 1]
         if samples.min() == samples.max():
             return None
         low_hz, high_hz = np.clip(call.scan.band_hz, *self._heard_hz).tolist()

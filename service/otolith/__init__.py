@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from otolith.batch import detect
+    from otolith.batch.library import detect
     from otolith.detection import Detection
     from otolith.pipeline import Pipeline
     from otolith_dsp.errors import OtolithError
@@ -31,7 +31,7 @@ _HOMES = {
     "Model": "otolith_models.model",
     "OtolithError": "otolith_dsp.errors",
     "Pipeline": "otolith.pipeline",
-    "detect": "otolith.batch",
+    "detect": "otolith.batch.library",
     "evaluate": "otolith_models.evaluation.evaluator",
     "train": "otolith_models.training.trainer",
 }

@@ -20,6 +20,8 @@ MARGIN_FRAMES = 56
 # Frames share a noise estimate in batches, made from themselves, those before and the next batch.
 BATCH_FRAMES = 32
 _NOISE_FRAMES = 256
+# A frame's score is that of an unbroken strip once this many frames have come before it.
+HISTORY_FRAMES = _NOISE_FRAMES + MARGIN_FRAMES + 3 * BATCH_FRAMES
 # A frame is as long as its rows need, between these numbers of hops.
 _FRAME_HOPS = (2, 8)
 # A sound in digital silence is given a noise this far under it.
@@ -90,7 +92,8 @@ def sound_samples(samples: Floats) -> Floats:
 class Strip:
     """Samples in, pieces out, on a grid that the cut into blocks cannot move.
 
-    `piece_frames` is a multiple of BATCH_FRAMES.
+    `piece_frames` is a multiple of BATCH_FRAMES. A strip that joins a stream `skipped` samples
+    in keeps the whole stream's frames, and begins with the next batch of them.
     """
 
     def __init__(
@@ -99,6 +102,7 @@ class Strip:
         rate_hz: float,
         piece_frames: int = BATCH_FRAMES,
         band_hz: tuple[float, float] | None = None,
+        skipped: int = 0,
     ) -> None:
         self._piece_frames, self._hop = piece_frames, lens.hop_s * rate_hz
         # Of noise, by Wilson and Hilferty's rule. The median is used because it ignores the calls.
@@ -116,7 +120,9 @@ class Strip:
         self._edges = np.ceil(np.round(edges_hz * self._size / rate_hz, 6)).astype(int)
 
         self._blocks: list[Floats] = []
-        self._dropped = self._length = self._framed = self._whitened = self._given = 0
+        self._dropped = self._length = skipped
+        self._first = math.ceil(skipped / self._hop / BATCH_FRAMES) * BATCH_FRAMES
+        self._framed = self._whitened = self._given = self._first
         self._raw = np.zeros((0, self._heard.sum()), np.complex128)
         self._cells = np.ones((MARGIN_FRAMES, ROWS), np.complex64)
 
@@ -125,7 +131,7 @@ class Strip:
         self._length += len(samples)
         while self._start(self._framed + BATCH_FRAMES - 1) + len(self._taper) <= self._length:
             self._add_frames(BATCH_FRAMES)
-            if self._framed >= _NOISE_FRAMES // 2:
+            if self._framed - self._first >= _NOISE_FRAMES // 2:
                 self._whiten(self._framed - BATCH_FRAMES)
                 yield from self._pieces()
 

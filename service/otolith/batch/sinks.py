@@ -20,16 +20,20 @@ class Found(NamedTuple):
     stream_s: float
     clip: "Clip | None" = None
 
+    @property
+    def stream_end_s(self) -> float:
+        return round(self.stream_s + self.detection.end_s - self.detection.start_s, 6)
+
 
 @dataclass(frozen=True)
 class Stretch:
     """The sounds that start from `start_s` to `end_s` of a run, by start, then channel.
 
     Every run comes as one or more stretches that follow one another, sounds or none. Where they
-    are cut depends on the worker count, so no output may. `heard_s` is the parts of the stretch
+    are cut differs from one batch to the next. `heard_s` is the parts of the stretch
     that were really searched: less than all where a file is damaged, or the run was refused.
 
-    `found` can be gone through once, inside `Sink.add`, or again; clips are cut as it goes.
+    `found` may be gone through any number of times, and clips are cut as it goes.
     `notes` holds what this sink's own listeners returned. A `resumed` stretch was already added
     to every sink by an interrupted run, and comes again with no clips and no notes.
     """

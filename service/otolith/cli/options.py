@@ -138,6 +138,12 @@ DataDir = Annotated[
         help="Where to store.  [default: the user's data folder]",
     ),
 ]
+NewStore = Annotated[
+    Path | None,
+    typer.Option(
+        metavar="DIR", readable=False, callback=_at_home, help="Store here, for the console."
+    ),
+]
 Budget = Annotated[
     float | None,
     typer.Option(metavar="GB", callback=not_negative, help="The disk that these may take."),

@@ -2,46 +2,126 @@
 
 import logging
 import sys
+from collections.abc import Sequence
+from contextlib import ExitStack, closing
+from typing import TYPE_CHECKING, Annotated
 
-from otolith.cli import options
-from otolith.cli.output import DETECTION_COLUMNS, check_output, open_rows
-from otolith.detection import FIELDS
+import typer
+
+from otolith.cli import calibrating, options
+from otolith.cli.destinations import Destinations
+from otolith.cli.output import DetectionFormatOption
+from otolith.cli.progress import Progress
+from otolith_dsp.errors import OtolithError
+
+if TYPE_CHECKING:
+    from otolith.batch.searching import Job
+    from otolith.batch.tasks import Task
+    from otolith.batch.workers import Workers
+
+logger = logging.getLogger("otolith")
+
+WorkerCount = Annotated[
+    int | None,
+    typer.Option(
+        "--workers", metavar="N", min=1, max=1024, help="Processes.  [default: one for each core]"
+    ),
+]
+Scheduler = Annotated[
+    str | None, typer.Option(metavar="ADDRESS", help="Search on this Dask cluster instead.")
+]
+ClipsBudget = Annotated[
+    float | None,
+    typer.Option(
+        metavar="GB",
+        callback=options.not_negative,
+        help="The disk that the store's clips may take.  [default: all are kept]",
+    ),
+]
 
 
 def detect(
     paths: options.Paths,
     output: options.Output = None,
-    output_format: options.OutputFormat = None,
+    output_format: DetectionFormatOption = None,
     overwrite: options.Overwrite = False,
+    clips: options.Clips = None,
+    spectrograms: options.Spectrograms = None,
+    summary: options.Summary = None,
+    data_dir: options.NewStore = None,
+    clips_gb: ClipsBudget = None,
     model: options.ModelFile = None,
     classify: options.Classify = True,
     band: options.Band = None,
     false_alarms_per_hour: options.FalseAlarms = 10.0,
     channels: options.Channels = None,
+    time_format: options.TimeFormat = None,
+    timezone: options.Timezone = None,
+    sensitivity: calibrating.Sensitivity = None,
+    gain: calibrating.Gain = None,
+    full_scale_volts: calibrating.FullScaleVolts = None,
+    end_to_end: calibrating.EndToEnd = None,
+    worker_count: WorkerCount = None,
+    scheduler: Scheduler = None,
 ) -> None:
-    """Find and name the sounds in files and folders."""
+    """Find and name the sounds in files and folders. Run it again to resume."""
+    from otolith_dsp.archive.runs import find_runs
+    from otolith_dsp.archive.times import Clocks
     from otolith_dsp.sources.files import find_audio
-    from otolith_dsp.sources.replay import Replay
 
+    if scheduler is not None and worker_count is not None:
+        raise typer.BadParameter("a cluster has its own workers", param_hint="'--workers'")
+    if clips_gb is not None and data_dir is None:
+        raise typer.BadParameter("it goes with --data-dir", param_hint="'--clips-gb'")
     chosen = options.parse_channels(channels)
+    calibration = calibrating.from_flags(sensitivity, gain, full_scale_volts, end_to_end)
+    try:
+        clocks = Clocks(time_format, timezone)
+    except OtolithError as error:
+        raise typer.BadParameter(str(error)) from None
+    to = Destinations(output, output_format, clips, spectrograms, summary, data_dir, clips_gb)
     problems = options.Problems()
-    files = find_audio(paths, problems)
+    files = to.without_own_clips(find_audio(paths, problems), paths)
+    inputs = [*files, model] if model else files
     if not files:
         raise problems.exit()
-    if output is not None:
-        check_output(output, overwrite, [*files, model] if model else files)
+    to.check(overwrite, inputs)
+    runs = find_runs(files, clocks, problems)
 
-    from otolith.batch import detect_files
+    from otolith.batch.running import Batch
+    from otolith.batch.searching import Job
+    from otolith.batch.tasks import plan_tasks
     from otolith.pipeline import Settings, load_model
 
-    settings = Settings(
-        load_model(model) if classify else None, band, false_alarms_per_hour, chosen
-    )
-    count = 0
-    with open_rows(output, output_format, FIELDS, DETECTION_COLUMNS) as write:
-        for detection in detect_files(Replay(files), settings, problems):
-            write(detection.to_dict())
-            count += 1
+    namer = load_model(model) if classify else None
+    settings = Settings(namer, band, false_alarms_per_hour, chosen, calibration)
+    tasks = plan_tasks(runs, settings, to.wants_clips)
+    with ExitStack() as stack:
+        journal, sinks = to.open(stack, runs, tasks, settings, overwrite, inputs)
+        job = Job(settings, [sink.tap for sink in sinks if sink.tap is not None])
+        done = journal.done if journal else ()
+        left = [task for number, task in enumerate(tasks) if number not in done]
+        workers = _start_workers(job, left, worker_count, scheduler)
+        if workers is not None:
+            stack.enter_context(closing(workers))
+        total_work = sum(leg.work for task in tasks for leg in task.legs)
+        shows_rows = output is None and to.has_table and sys.stdout.isatty()
+        progress = stack.enter_context(Progress(total_work, may_redraw=not shows_rows))
+        count = Batch(runs, tasks, job, sinks, problems, progress, workers, journal).run()
     if sys.stderr.isatty():
-        logging.getLogger("otolith").info("%d detection(s) in %d file(s).", count, len(files))
+        logger.info("%d detection(s) in %d file(s).", count, len(files))
     raise problems.exit()
+
+
+def _start_workers(
+    job: "Job", tasks: Sequence["Task"], wanted: int | None, scheduler: str | None
+) -> "Workers | None":
+    """None where this process alone is as quick."""
+    from otolith.batch.workers import LocalWorkers, usable_cores
+
+    if scheduler is not None:
+        from otolith.batch.cluster import Cluster
+
+        return Cluster(job, scheduler)
+    count = min(wanted or usable_cores(), sum(not task.stays_here for task in tasks))
+    return LocalWorkers(job, count) if count > 1 else None

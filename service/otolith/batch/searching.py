@@ -1,0 +1,203 @@
+"""Searches one take, and reports its sounds in order of start. Every worker runs this."""
+
+import heapq
+import logging
+import math
+import time
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from otolith.batch.sinks import Found, Tap
+from otolith.batch.tasks import Leg, Task
+from otolith.pipeline import Settings, Version, describe_failure
+from otolith_dsp.arrays import Floats
+from otolith_dsp.errors import OtolithError
+from otolith_dsp.sources.source import Take
+
+if TYPE_CHECKING:
+    from otolith.station.clipping import Ring
+
+# Listeners hear this far past a leg's end, so that they can finish a minute that began in it.
+_LISTENED_TAIL_S = 60.0
+# How often a long search reports, by the clock.
+_REPORT_EVERY_S = 0.5
+
+
+@dataclass
+class Report:
+    """What was found from `start_s` to `end_s` of run number `run`.
+
+    `notes` has one result for each tap, in a leg's last report. `muted` counts bad samples by file.
+    """
+
+    run: int
+    start_s: float
+    end_s: float = 0.0
+    ends_leg: bool = False
+    ends_run: bool = False
+    heard_s: list[tuple[float, float]] = field(default_factory=list)
+    found: list[Found] = field(default_factory=list)
+    notes: list[Any] = field(default_factory=list)
+    muted: dict[str, int] = field(default_factory=dict)
+    problems: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Job:
+    """What all the tasks of a batch share. `folder` is where relative paths start on a cluster."""
+
+    settings: Settings
+    taps: Sequence[Tap] = ()
+    folder: Path | None = None
+
+    def do(self, task: Task) -> list[Report]:
+        return list(self.reports(task))
+
+    def reports(
+        self, task: Task, *, wants_clips: bool = False, is_eager: bool = False
+    ) -> Iterator[Report]:
+        for leg in task.legs:
+            search = Search(self.settings, leg.run, leg.start_s, leg.end_s)
+            take = self._take(leg, search)
+            for report in search.reports(
+                take,
+                self.taps,
+                cuts_clips=wants_clips and not leg.audio.can_split,
+                is_eager=is_eager or getattr(leg.audio, "is_pipe", False),
+            ):
+                if self.folder is not None:
+                    own = f"{self.folder}/"
+                    report.problems = [text.removeprefix(own) for text in report.problems]
+                yield report
+
+    def _take(self, leg: Leg, search: "Search") -> Take:
+        take = leg.audio.take(on_problem=search.note_damage)
+        if self.folder is None:
+            return take
+        pieces = tuple(
+            replace(each, file=str(self.folder / each.file)) for each in leg.audio.pieces
+        )
+        blocks = replace(leg.audio, pieces=pieces).blocks(on_problem=search.note_damage)
+        return replace(take, blocks=blocks)
+
+
+class Search:
+    """Finds the sounds that start from `start_s` to `end_s`; the take may reach beyond both."""
+
+    def __init__(
+        self, settings: Settings, run: int = 0, start_s: float = 0.0, end_s: float = math.inf
+    ) -> None:
+        self._settings, self._start_s, self._end_s = settings, start_s, end_s
+        self._report = Report(run, start_s)
+        self._waiting: list[tuple[float, tuple[int, int], Found]] = []
+        self._heard_s: list[tuple[float, float]] = []
+        self._muted: Counter[str] = Counter()
+        self._problems: list[str] = []
+        self._ring: Ring | None = None
+
+    def note_damage(self, problem: OtolithError) -> None:
+        self._problems.append(str(problem))
+
+    def reports(
+        self,
+        take: Take,
+        taps: Sequence[Tap] = (),
+        *,
+        cuts_clips: bool = False,
+        is_eager: bool = False,
+    ) -> Iterator[Report]:
+        """With `is_eager`, a sound is reported as soon as none can come before it."""
+        pipeline, listeners = None, []
+        reached_s, is_searching = take.start_s, True
+        due_s = time.monotonic() + _REPORT_EVERY_S
+        try:
+            pipeline = self._settings.pipeline(take)
+            for block, from_s, to_s in self._blocks(take):
+                if is_searching:
+                    muted = pipeline.bad_samples
+                    versions = pipeline.feed_versions(block)
+                    if from_s == take.start_s:  # The pipeline has accepted these channels.
+                        listeners = [tap(take, self._start_s, self._end_s) for tap in taps]
+                        self._ring = _ring(take, self._settings) if cuts_clips else None
+                    if self._ring is not None:
+                        self._ring.add(block)
+                    self._hold(versions)
+                    if self._start_s <= from_s < self._end_s:
+                        self._count(take, block, from_s, to_s, pipeline.bad_samples - muted)
+                    is_searching = to_s < self._end_s or pipeline.settled_s < self._end_s
+                for listener in listeners:
+                    listener.feed(block)
+                reached_s = to_s
+                if not is_searching:
+                    if not listeners or to_s >= self._end_s + _LISTENED_TAIL_S:
+                        break
+                elif (is_eager and self._waiting) or time.monotonic() >= due_s:
+                    due_s = time.monotonic() + _REPORT_EVERY_S
+                    if self._report.start_s < (settled_s := pipeline.settled_s) < self._end_s:
+                        yield self._release(settled_s, settled_s)
+        except OtolithError as error:
+            self._problems.append(describe_failure(take, error))
+        if pipeline is not None and is_searching:
+            self._hold(pipeline.flush_versions())
+        ends_run = self._end_s == math.inf
+        last = self._release(max(reached_s, self._start_s) if ends_run else self._end_s, math.inf)
+        last.ends_leg, last.ends_run = True, ends_run
+        last.notes = [listener.close() for listener in listeners]
+        last.muted, last.problems = dict(self._muted), self._problems
+        yield last
+
+    def _blocks(self, take: Take) -> Iterator[tuple[Floats, float, float]]:
+        """Each with its start and end, and none across an edge of the stretch answered for."""
+        rate_hz = take.rate_hz
+        edges = [round(s * rate_hz) for s in (self._start_s, self._end_s) if s < math.inf]
+        at = round(take.start_s * rate_hz)
+        for block in take.blocks:
+            first, last = at, at + len(block)
+            for end in (*(edge for edge in edges if first < edge < last), last):
+                yield block[at - first : end - first], at / rate_hz, end / rate_hz
+                at = end
+
+    def _hold(self, versions: list[Version]) -> None:
+        for version in versions:
+            detection, start_s = version.detection, version.stream_s
+            if self._start_s <= start_s < self._end_s:
+                found = Found(detection, start_s)
+                if self._ring is not None:
+                    found = found._replace(
+                        clip=self._ring.cut(detection.channel, start_s, found.stream_end_s)
+                    )
+                heapq.heappush(self._waiting, (start_s, version.key, found))
+
+    def _count(self, take: Take, block: Floats, from_s: float, to_s: float, muted: int) -> None:
+        if muted:
+            self._muted[take.place_at(from_s).file or "the array"] += muted
+        if self._problems and not block.any():
+            return  # Zeros that keep the place of what could not be decoded are no effort.
+        if self._heard_s and self._heard_s[-1][1] == from_s:
+            from_s = self._heard_s.pop()[0]
+        self._heard_s.append((from_s, to_s))
+
+    def _release(self, end_s: float, before_s: float) -> Report:
+        report, self._report = self._report, Report(self._report.run, end_s)
+        report.end_s = end_s
+        while self._waiting and self._waiting[0][0] < before_s:
+            report.found.append(heapq.heappop(self._waiting)[-1])
+        spans = ((max(a, report.start_s), min(b, end_s)) for a, b in self._heard_s)
+        report.heard_s = [(a, b) for a, b in spans if a < b]
+        return report
+
+
+def warn_of_muted(muted: dict[str, int]) -> None:
+    for file, count in muted.items():
+        logging.getLogger("otolith").warning(
+            "%s: %d NaN or infinite samples were muted", file, count
+        )
+
+
+def _ring(take: Take, settings: Settings) -> "Ring":
+    from otolith.station.clipping import Ring
+
+    return Ring(take, settings.channels)

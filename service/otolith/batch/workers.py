@@ -1,0 +1,132 @@
+"""Worker processes on this computer. None outlives the command, however that ends."""
+
+import logging
+import multiprocessing
+import os
+import signal
+import sys
+import threading
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from multiprocessing.connection import Connection
+from queue import SimpleQueue
+from typing import Any, Protocol
+
+from otolith.batch.searching import Job, Report
+from otolith.batch.tasks import Task
+
+# A worker may be killed by chance. A task that ends this many in a row is the cause.
+_ATTEMPTS = 3
+# Forking saves each worker a second of imports, but macOS's libraries do not survive it.
+_FIRST_START = "fork" if sys.platform == "linux" else "spawn"
+# Nor is it safe once this process has threads.
+_LATER_START = "spawn"
+
+
+class WorkerDiedError(Exception):
+    """Every worker that tried a task has died."""
+
+
+class Workers(Protocol):
+    @property
+    def count(self) -> int: ...
+
+    def submit(self, task: Task) -> Any:
+        """Start on a task, and give a ticket for `collect`."""
+
+    def collect(self, ticket: Any) -> list[Report]: ...
+
+    def close(self) -> None: ...
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+
+
+class _Worker:
+    def __init__(self, job: Job, start_method: str) -> None:
+        context: Any = multiprocessing.get_context(start_method)
+        self.connection, theirs = context.Pipe()
+        self.process = context.Process(target=_serve, args=(job, theirs), daemon=True)
+        self.process.start()
+        theirs.close()
+
+    def end(self) -> None:
+        self.process.kill()
+        self.process.join()
+
+
+class LocalWorkers:
+    """A thread waits on each process, so a death is traced to its own task and spoils no other."""
+
+    def __init__(self, job: Job, count: int) -> None:
+        job.settings.warm_up()  # once, and not in every worker
+        self._job, self.count = job, count
+        self._all = [_Worker(job, _FIRST_START) for _ in range(count)]
+        self._idle: SimpleQueue[int] = SimpleQueue()
+        for place in range(count):
+            self._idle.put(place)
+        self._threads = ThreadPoolExecutor(count)
+        self._changing, self._is_closed = threading.Lock(), False
+
+    def submit(self, task: Task) -> Future[list[Report]]:
+        return self._threads.submit(self._do, task)
+
+    def collect(self, ticket: Future[list[Report]]) -> list[Report]:
+        return ticket.result()
+
+    def close(self) -> None:
+        self._threads.shutdown(wait=False, cancel_futures=True)
+        with self._changing:
+            self._is_closed = True
+            for worker in self._all:
+                worker.end()
+        self._threads.shutdown()
+        for worker in self._all:
+            worker.connection.close()
+
+    def _do(self, task: Task) -> list[Report]:
+        place = self._idle.get()
+        try:
+            for _ in range(_ATTEMPTS):
+                connection = self._all[place].connection
+                try:
+                    connection.send(task)
+                    answer: list[Report] | Exception = connection.recv()
+                except (EOFError, OSError):
+                    self._replace(place)
+                    continue
+                if isinstance(answer, Exception):
+                    raise answer
+                return answer
+            raise WorkerDiedError
+        finally:
+            self._idle.put(place)
+
+    def _replace(self, place: int) -> None:
+        with self._changing:
+            if not self._is_closed:
+                self._all[place].end()
+                self._all[place].connection.close()
+                self._all[place] = _Worker(self._job, _LATER_START)
+
+
+def _serve(job: Job, connection: Connection) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the command to handle.
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    logging.getLogger("otolith").disabled = True  # The command has given the warnings.
+    threading.Thread(target=_end_with_parent, daemon=True).start()
+    with suppress(EOFError, OSError):
+        while True:
+            task = connection.recv()
+            try:
+                answer: list[Report] | Exception = job.do(task)
+            except Exception as error:
+                answer = error
+            connection.send(answer)
+
+
+def _end_with_parent() -> None:
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)

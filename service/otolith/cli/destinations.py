@@ -1,0 +1,136 @@
+"""Everything that one `otolith detect` writes, and the record that lets it resume."""
+
+import logging
+import os
+from collections.abc import Sequence
+from contextlib import ExitStack, closing
+from dataclasses import astuple, dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from otolith.cli.output import check_outputs, detection_sinks
+from otolith.tables.drafts import naming_failures
+
+if TYPE_CHECKING:
+    from otolith.batch.journal import Journal
+    from otolith.batch.sinks import Sink
+    from otolith.batch.tasks import Task
+    from otolith.pipeline import Settings
+    from otolith_dsp.archive.runs import Run
+
+logger = logging.getLogger("otolith")
+
+_SUFFIX = ".resume"
+
+
+@dataclass(frozen=True)
+class Destinations:
+    output: Path | None
+    output_format: str | None
+    clips: Path | None
+    spectrograms: Path | None
+    summary: Path | None
+    data_dir: Path | None
+    clips_gb: float | None
+
+    @property
+    def wants_clips(self) -> bool:
+        return bool(self.clips or self.data_dir)
+
+    @property
+    def has_table(self) -> bool:
+        return bool(self.output or self.output_format or not self.data_dir)
+
+    @property
+    def _folders(self) -> list[Path]:
+        return [folder for folder in (self.clips, self.spectrograms) if folder]
+
+    def without_own_clips(self, files: list[Path], paths: Sequence[Path]) -> list[Path]:
+        """What an earlier run saved among the recordings is no input, unless it is named."""
+        if self.clips is None:
+            return files
+
+        def is_own(path: Path, own: str = os.path.realpath(self.clips)) -> bool:
+            return Path(os.path.realpath(path)).is_relative_to(own)
+
+        if any(map(is_own, paths)):
+            return files
+        inside = set(filter(is_own, {file.parent for file in files}))
+        return [file for file in files if file.parent not in inside]
+
+    def check(self, overwrite: bool, inputs: Sequence[Path]) -> None:
+        """Before any slow work. Whether a folder may be in use is known only in `open`."""
+        check_outputs([self.output, self.summary], self._folders, overwrite, inputs, resuming=True)
+
+    def open(
+        self,
+        stack: ExitStack,
+        runs: Sequence["Run"],
+        tasks: Sequence["Task"],
+        settings: "Settings",
+        overwrite: bool,
+        inputs: Sequence[Path],
+    ) -> tuple["Journal | None", list["Sink"]]:
+        stores: list[Sink] = []
+        identity: object = None
+        if self.data_dir is not None:
+            from otolith.station.archiving import StoreSink
+
+            store = StoreSink(self.data_dir, settings, runs, self.clips_gb)
+            stores, identity = [stack.enter_context(closing(store))], store.identity
+        journal, batch, is_resuming = None, "", False
+        if (path := self._journal_path()) and not any(
+            getattr(run, "is_pipe", False) for run in runs
+        ):
+            from otolith.batch.journal import Journal, fingerprint
+
+            journal = stack.enter_context(closing(Journal(path)))
+            places = [
+                os.path.realpath(each) if isinstance(each, Path) else each for each in astuple(self)
+            ]
+            batch = fingerprint(tasks, settings, (places, identity))
+            is_resuming = batch in journal.batches() and all(map(Path.is_dir, self._folders))
+        sinks = detection_sinks(
+            output=self.output,
+            output_format=self.output_format,
+            clips=self.clips,
+            spectrograms=self.spectrograms,
+            summary=self.summary,
+            overwrite=overwrite,
+            resuming=is_resuming,
+            inputs=inputs,
+            runs=runs,
+            to_stdout=self.has_table,
+        )
+        for sink in sinks:
+            stack.enter_context(closing(sink))
+        if journal is not None:
+            self._begin(journal, batch, is_resuming, len(tasks))
+        return journal, [*stores, *sinks]
+
+    def _begin(self, journal: "Journal", batch: str, is_resuming: bool, task_count: int) -> None:
+        if not is_resuming and journal.batches():
+            logger.info("Starting afresh: the interrupted run had other settings or files.")
+            # Rows are kept in case this command is the mistake. Clips and pictures may not be.
+            if self._folders:
+                journal.forget()
+        journal.begin(batch, leaves_files=bool(self._folders))
+        for folder in self._folders:
+            with naming_failures(folder):
+                folder.mkdir(parents=True, exist_ok=True)
+        if journal.done:
+            logger.info("Resuming: %d of %d tasks were done.", len(journal.done), task_count)
+
+    def _journal_path(self) -> Path | None:
+        """Beside the first output that lasts. Standard output alone has nothing to resume."""
+        for path in filter(None, (self.output, self.summary, *self._folders)):
+            is_device = path.absolute().parent.as_posix() in ("/dev", "/dev/fd")
+            beside = Path(os.path.realpath(path) + _SUFFIX)
+            if is_device or path.is_fifo() or path.is_char_device():
+                continue
+            nearest = next(parent for parent in beside.parents if parent.exists())
+            if os.access(nearest, os.W_OK):
+                with naming_failures(beside.parent):
+                    beside.parent.mkdir(parents=True, exist_ok=True)
+                return beside
+        return self.data_dir and self.data_dir / f"detect{_SUFFIX}"
