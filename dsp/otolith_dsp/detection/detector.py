@@ -51,13 +51,7 @@ class Detector:
         stream["look_ahead"] = SHORTEST_ZEROS_S * rate_hz + 64
         stream["clip_shift"] = max(5, int(rate_hz / 500).bit_length())
         stream["axes"], stream["part_count"] = 1, 1
-        self._levels: Records = np.zeros(len(plan.levels), state.LEVEL)
-        for level, fields in zip(self._levels, plan.levels, strict=True):
-            for name, value in fields.items():
-                if isinstance(value, np.ndarray):
-                    level[name][: len(value)] = value
-                else:
-                    level[name] = value
+        self._levels: Records = plan.new_levels()
         ring_size = int(self._levels["ring_size"].sum()) + len(plan.levels) * ring.MIRROR
         self._ring = np.zeros(ring_size, np.float32)
         self._trackers: Records = np.zeros((len(plan.levels), 2), state.TRACKER)
@@ -123,29 +117,10 @@ class Detector:
         return self._run(_NO_SAMPLES, until)
 
     def _extend_edges(self) -> None:
-        """Continue each level before the stream's start, and past its end once that is known."""
-        above = 0
-        for index, level in enumerate(self._levels):
-            if index:
-                following = (above - ring.FILTER_REACH) // ring.DECIMATION
-                ring.fill_level(
-                    self._streams,
-                    self._levels,
-                    self._ring,
-                    index,
-                    int(level["length"]) if self._has_ended else following,
-                )
-            above = written = int(level["written"])
-            count = 2 * int(level["hop"]) + 2 * ring.FILTER_REACH
-            fitted = min(written, edges.FITTED_HOPS * int(level["hop"]))
-            if self._is_holding_back:
-                head = ring.read(self._ring, level, 0, fitted)
-                ring.overwrite(
-                    self._ring, level, -count, edges.continuation(head[::-1], count)[::-1]
-                )
-            if self._has_ended:
-                tail = ring.read(self._ring, level, written - fitted, written)
-                ring.overwrite(self._ring, level, written, edges.continuation(tail, count))
+        scratch = np.empty(edges.SCRATCH_SHAPE)
+        edges.extend(
+            self._streams, self._levels, self._ring, scratch, self._is_holding_back, self._has_ended
+        )
 
     def _learn_noise(self, until: int) -> None:
         """Run through the held-back sound for its noise alone, then go back to its start."""

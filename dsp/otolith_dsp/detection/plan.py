@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -61,6 +61,31 @@ class Plan:
     levels: tuple[dict[str, Any], ...]
     tiles: Records
     pulse_tiles: Records
+
+    def new_levels(self) -> Records:
+        """For a new detector. Clearing memory is much of what a short file costs.
+
+        So of `floors`, most of a level, only the bin that says "not yet written" is cleared.
+        """
+        levels: Records = np.empty(len(self.levels), state.LEVEL)
+        raw = levels.view(np.uint8).reshape(len(levels), -1)
+        raw[:, : -state.LEVEL["floors"].itemsize] = 0
+        for name, column in self._level_columns.items():
+            levels[name] = column
+        levels["floors"][levels["index"], :, levels["low_bin"]] = 0
+        return levels
+
+    @cached_property
+    def _level_columns(self) -> dict[str, Any]:
+        """Each field that is set, for all levels at once."""
+        records = np.zeros(len(self.levels), state.LEVEL)
+        for record, fields in zip(records, self.levels, strict=True):
+            for name, value in fields.items():
+                if isinstance(value, np.ndarray):
+                    record[name][: len(value)] = value
+                else:
+                    record[name] = value
+        return {name: records[name].copy() for name in self.levels[0]}
 
 
 def _round_size(wanted: float) -> int:

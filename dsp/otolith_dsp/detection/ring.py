@@ -109,11 +109,3 @@ def _positions(level: Record, start: int, end: int) -> list[slice]:
 def read(ring: Floats, level: Record, start: int, end: int) -> Floats:
     """A copy of any stretch that the ring still holds."""
     return np.concatenate([ring[piece] for piece in _positions(level, start, end)])
-
-
-def overwrite(ring: Floats, level: Record, start: int, samples: Floats) -> None:
-    """Put samples anywhere, without moving the level's write position."""
-    head, tail = _positions(level, start, start + len(samples))
-    ring[head], ring[tail] = np.split(samples, [head.stop - head.start])
-    offset, size = int(level["ring_offset"]), int(level["ring_size"])
-    ring[offset + size : offset + size + MIRROR] = ring[offset : offset + MIRROR]

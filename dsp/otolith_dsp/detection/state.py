@@ -107,13 +107,13 @@ LEVEL = np.dtype(
         ("grain_marks", "i1", (3 * MAX_HOP // GRAIN,)),
         ("surround", "f4", (3,)),  # typical grain energy of each hop
         ("open_run", "i8"),  # the part that the next pulse may extend, or 0
-        ("floors", "f4", (KEPT_NOISE_BLOCKS, MAX_BINS)),
         ("cells", "f4", (MAX_TILE_FRAMES * ROW_LENGTH,)),
         # Sums of two neighbouring capped cells, in eighths, and then a row of zeros.
         ("pairs", "u2", ((MAX_TILE_FRAMES + 1) * ROW_LENGTH,)),
         ("gap_frames", "i8"),  # hits this near each other are one patch
         ("owner", "i8", (ROW_LENGTH,)),  # the part last seen in each bin, or 0
         ("owned_frame", "i8", (ROW_LENGTH,)),
+        ("floors", "f4", (KEPT_NOISE_BLOCKS, MAX_BINS)),  # last, for `Plan.new_levels`
     ],
     align=True,
 )
