@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import soundfile
 
+from otolith_dsp.archive.runs import find_runs
 from otolith_dsp.errors import OtolithError
 from otolith_dsp.sources.devices import AbsentError, Device, DeviceFinder, choose_device
 from otolith_dsp.sources.files import AudioFile, find_audio, read_audio
@@ -28,6 +29,14 @@ def test_folders_give_their_audio_once_and_in_order(tmp_path):
         tmp_path / "b.WAV",
         tmp_path / "day" / "a.flac",
     ]
+
+
+def test_logs_that_a_shell_pattern_names_are_passed_over_unless_alone(tmp_path):
+    audio, *others = (tmp_path / name for name in ["a.wav", "a.log.xml", "._a.wav", "CONFIG.TXT"])
+    for path in (audio, *others):
+        path.touch()
+    assert find_audio([*others, audio]) == [audio]
+    assert find_audio(others[:1]) == others[:1]
 
 
 def test_a_missing_path_and_a_folder_without_audio_are_named(tmp_path):
@@ -76,7 +85,7 @@ def test_a_file_without_samples_is_not_taken_for_a_quiet_sea(tmp_path):
 @pytest.mark.parametrize("speed", [0, 50, 1e308])
 def test_a_replay_gives_the_same_samples_at_any_speed(speed, tmp_path):
     soundfile.write(tmp_path / "a.wav", NOISE, 48_000, "FLOAT")
-    takes = Replay([tmp_path / "a.wav"], speed).takes(Event())
+    takes = Replay(find_runs([tmp_path / "a.wav"]), speed).takes(Event())
     np.testing.assert_array_equal(np.concatenate([b for t in takes for b in t.blocks]), NOISE)
 
 

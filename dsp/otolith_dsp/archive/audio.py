@@ -87,7 +87,7 @@ class AudioFile:
             return self.layout.stated_bytes > self.layout.data_bytes
         if self.frames is None or self._is_whole is not False:
             return False
-        return self._format == "OGG" or self.frames < self._stated_frames
+        return self._format not in ("FLAC", "MP3") or self.frames < self._stated_frames
 
     @property
     def fault(self) -> OtolithError | None:
@@ -146,7 +146,13 @@ class AudioFile:
             if self._format == "MP3":
                 stated_bytes = decoding.mp3_stated_bytes(self._file)
                 return None if stated_bytes is None else stated_bytes <= self._size
-            if self._format in ("FLAC", "OGG"):
+            if self._format in ("AU", "CAF"):
+                # libsndfile shortens these to what is there, and says so only in its log.
+                return "(should be" not in self._decoder.extra_info
+            is_flac = self._format == "FLAC"
+            if is_flac and self._stated_frames > decoding.flac_most_frames(self._file):
+                return False
+            if is_flac or self._format == "OGG":
                 return decoding.is_readable_at(self._file, self._stated_frames - 1)
             return True
 

@@ -14,6 +14,8 @@ from otolith_dsp.arrays import Floats
 
 # libsndfile's length for a stream that does not state one.
 UNKNOWN_FRAMES = 2**63 - 1
+# A block's header, one constant sample and a checksum.
+_LEAST_FLAC_BLOCK_BYTES = 10
 # The longest Ogg page.
 _OGG_PAGE_BYTES = 65_307
 _OGG_LAST_PAGE = 4
@@ -35,13 +37,10 @@ class Decoder(soundfile.SoundFile):  # type: ignore[misc]
         return False
 
     def floats(self, frames: int) -> Floats:
-        block: Floats
         if self.subtype == "PCM_16":
             # numpy scales 16-bit samples three times as fast as libsndfile does.
-            block = self.read(frames, dtype="int16", always_2d=True) * np.float32(2**-15)
-        else:
-            block = self.read(frames, dtype="float32", always_2d=True)
-        return block
+            return np.asarray(self.read(frames, "int16", always_2d=True) * np.float32(2**-15))
+        return np.asarray(self.read(frames, "float32", always_2d=True))
 
 
 def plain_blocks(
@@ -91,7 +90,8 @@ def flac_cells(
         except soundfile.LibsndfileError:
             pass
         yield at, None
-        at = _next_readable(file, range(at + cell_frames, stated_frames, cell_frames))
+        end = min(stated_frames, flac_most_frames(file))
+        at = _next_readable(file, range(at + cell_frames, end, cell_frames))
 
 
 def _next_readable(file: FileIO, places: range) -> int | None:
@@ -120,6 +120,11 @@ def flac_cell_frames(file: FileIO) -> int:
     """The block size that the encoder states."""
     file.seek(_after_tag(file) + 10)
     return max(int.from_bytes(file.read(2)), 16)
+
+
+def flac_most_frames(file: FileIO) -> int:
+    """What a file of this size could hold, were it all silence."""
+    return file.seek(0, os.SEEK_END) // _LEAST_FLAC_BLOCK_BYTES * flac_cell_frames(file)
 
 
 def mp3_stated_bytes(file: FileIO) -> int | None:

@@ -169,7 +169,9 @@ def _fills_low_bytes(container: Container, start: int, count: int) -> bool:
     slots = np.frombuffer(b"".join(probes), np.uint8).reshape(-1, 4)
     if container.dialect.order == "big":
         slots = slots[:, ::-1]
-    if not slots[:, 0].any():
+    # Quiet samples at the top also leave the last byte 0 or 255, but not 0 throughout.
+    is_zero_padded = not slots[:, 3].any() and slots[:, 2].max(initial=0) > 127
+    if not (slots[:, 0].any() or is_zero_padded):
         return False
     if np.isin(slots[:, 3], (0, 255)).all():
         return True

@@ -40,6 +40,7 @@ _PATTERNS = [
         rf"(?<!\d){_SHORT_DATE}[_-]{_CLOCK}(?=.*\.[xX]\Z){_ENDING}",
     )
 ]
+_ZONE_NEXT = re.compile(rf"(?P<iso>(?!))?(?P<zone>{_ZONE})(?![A-Za-z\d])", re.ASCII)
 # AudioMoth's first firmware: Unix time in hexadecimal, from 2016 on.
 _HEXADECIMAL = re.compile(r"(?:5[7-9A-F]|6[0-9A-F])[0-9A-F]{6}")
 _DIRECTIVES = dict.fromkeys("ymdHIMS", r"\d\d") | {"Y": r"\d{4}", "j": r"\d{3}", "s": r"\d{9,10}"}
@@ -83,12 +84,16 @@ def read_name(path: Path, time_format: str | None = None) -> tuple[Stamp | None,
     return None, stem
 
 
+def _zone_of(token: str) -> tzinfo | None:
+    """A token may begin with a separator."""
+    return fixed_zone(token) or fixed_zone(token[1:])
+
+
 def _stamp_of(match: re.Match[str]) -> Stamp | None:
     year, month, day, hour, minute, second = map(int, match.group(*"ymdHMS"))
     year += 2000 if len(match["y"]) == 2 else 0
     microsecond = int((match["fraction"] or match["ms"] or "").ljust(6, "0")[:6])
-    token = match["zone"] or ""
-    zone = fixed_zone(token) or fixed_zone(token[1:])
+    zone = _zone_of(match["zone"] or "")
     try:
         moment = datetime(year, month, day, hour, minute, second, microsecond, zone)
     except ValueError:
@@ -129,7 +134,10 @@ def read_formatted(path: Path, time_format: str) -> tuple[Stamp, str] | None:
     text = "/".join(path.absolute().parts[-1 - time_format.count("/") :])
     for match in format_pattern(time_format).finditer(text):
         fields = match.groupdict()
+        rest = text[match.end() :].removesuffix(path.suffix)
         zone = fixed_zone(fields.pop("Z", ""))
+        if token := _ZONE_NEXT.match(rest):
+            zone, rest = zone or _zone_of(token["zone"]), rest[token.end() :]
         try:
             if "s" in fields:
                 moment = datetime.fromtimestamp(float(f"{fields['s']}.{fields.get('f', 0)}"), UTC)
@@ -140,5 +148,5 @@ def read_formatted(path: Path, time_format: str) -> tuple[Stamp, str] | None:
             continue
         if moment.year in YEARS:
             stamp = Stamp(moment.replace(tzinfo=moment.tzinfo or zone), "name", "f" in fields)
-            return stamp, f"{text[: match.start()]} {text[match.end() :].removesuffix(path.suffix)}"
+            return stamp, f"{text[: match.start()]} {rest}"
     return None

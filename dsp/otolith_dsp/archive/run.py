@@ -124,7 +124,7 @@ class Run:
     def place_at(self, run_s: float) -> Place:
         piece, moment = self.piece_at(run_s), self.time_at(run_s)
         seconds = max(run_s + (piece.first_frame - piece.run_frame) / self.rate_hz, 0.0)
-        return Place(piece.file, seconds, moment and iso_time(moment), piece.time_source)
+        return Place(piece.file, seconds, iso_time(moment) if moment else None, piece.time_source)
 
     def take(
         self,

@@ -15,6 +15,8 @@ AUDIO_SUFFIXES = frozenset(
     {".wav", ".wave", ".bwf", ".rf64", ".w64", ".flac", ".aif", ".aiff", ".aifc"}
     | {".mp3", ".ogg", ".oga", ".opus", ".caf", ".au"}
 )
+# What recorders write beside their audio: logs, settings, sensors and SoundTrap's click snippets.
+_LOG_SUFFIXES = frozenset({".xml", ".txt", ".log", ".csv", ".json", ".bcl", ".dwv"})
 # Operating systems put these on removable drives; they hold no recordings and are often locked.
 _SYSTEM_FOLDERS = frozenset(
     {"__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information", "lost+found"}
@@ -37,7 +39,12 @@ def find_audio(paths: Iterable[PathName], on_problem: ProblemHandler = raise_pro
     for path in map(Path, paths):
         for file in _walk(path, set(), on_problem, named=True):
             found.setdefault(os.path.realpath(file), file)
-    return list(found.values())
+    # DRIVE/* names the logs too. One that is named by itself is refused when it is opened.
+    return [file for file in found.values() if not _is_side_file(file)] or list(found.values())
+
+
+def _is_side_file(path: Path) -> bool:
+    return path.name.startswith(("._", ".DS_Store")) or path.suffix.lower() in _LOG_SUFFIXES
 
 
 def _walk(path: Path, parents: set[str], on_problem: ProblemHandler, named: bool) -> Iterator[Path]:
