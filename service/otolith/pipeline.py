@@ -55,6 +55,7 @@ class Pipeline:
     the input's, counting from 1. `stream`, `file`, `start_s` and `start_time` (with a zone) say
     where the first sample lies. Where the clock drifts or files are joined, `place_at` replaces
     `file` and `start_time`. With `early`, `feed_versions` also gives unfinished sounds.
+    `skipped_frames` came before the first sample, where a stream is joined in its middle.
     """
 
     def __init__(
@@ -73,6 +74,7 @@ class Pipeline:
         start_s: float = 0.0,
         start_time: datetime | None = None,
         place_at: Callable[[float], Place] | None = None,
+        skipped_frames: int = 0,
     ) -> None:
         if start_time is not None and start_time.utcoffset() is None:
             raise OtolithError("start_time needs a time zone")
@@ -91,7 +93,7 @@ class Pipeline:
         self._model = load_model(model) if classify else None
         if self._model is not None:
             self._model.check_band(*heard_band(band_hz, rate_hz))
-        self._hearing = rate_hz, band_hz, early
+        self._hearing = rate_hz, band_hz, early, skipped_frames
         self._detectors = {self._chosen[0] if self._chosen else 1: self._with_scans(first)}
         self._rate_hz, self._stream, self._start_s = rate_hz, stream, start_s
         self._place_at = place_at or Take(rate_hz, 0, (), file, start_s, start_time).place_at
@@ -180,7 +182,9 @@ class Pipeline:
         return self._model.with_scans(detector, *self._hearing) if self._model else detector
 
     def _seconds(self, since_start_s: float) -> float:
-        return round(self._start_s + float(since_start_s), _SECOND_DIGITS)
+        # In two steps, so that half a microsecond rounds alike wherever the pipeline began.
+        finer_s = round(self._start_s + float(since_start_s), _SECOND_DIGITS + 2)
+        return round(finer_s, _SECOND_DIGITS)
 
     def _describe(self, channel: int, event: Event) -> Version:
         key = (channel, event.number)
@@ -247,6 +251,7 @@ class Settings:
             stream=stream,
             start_s=take.start_s,
             place_at=take.place_at,
+            skipped_frames=round(take.start_s * take.rate_hz) if take.run else 0,
         )
 
 
