@@ -245,6 +245,18 @@ def test_clips_pictures_and_a_summary_come_from_one_run_and_are_not_overwritten(
         assert "--overwrite" in error
 
 
+def test_odd_files_are_drawn_and_an_unreadable_one_is_named_in_the_summary(cli, tmp_path):
+    for name, samples in {"one": [0.1], "silent": np.zeros(900), "$nan_$": [np.nan] * 50}.items():
+        soundfile.write(tmp_path / f"{name}.wav", samples, RATE_HZ, "FLOAT")
+    (tmp_path / "empty.wav").touch()
+    status, page, _ = cli(
+        "detect", tmp_path, *QUICK, "--format", "html", "--spectrograms", tmp_path / "p"
+    )
+    assert status == 1
+    assert len([*(tmp_path / "p").iterdir()]) == 3
+    assert f"1 more file(s) were not searched, such as {tmp_path / 'empty.wav'}" in page
+
+
 def stretches(run, cuts_s, sounds_s, resumed_s=0):
     edges_s = [0, *cuts_s, run.frames / run.rate_hz]
     for start_s, end_s in pairwise(edges_s):
@@ -275,8 +287,10 @@ def test_pages_and_summaries_do_not_depend_on_cuts_and_a_box_lies_on_its_sound(t
     assert len(whole) == 3
     del whole["a_20260301T115900Z_000000.00s_ch1.png"]  # drawn before the interruption
     assert cut == whole
-    pixels = np.array(Image.open(io.BytesIO(whole["a_20260301T115900Z_000120.00s_ch1.png"])))
-    red, green, blue = pixels[45:635, 85:1575, :3].astype(int).transpose(2, 0, 1)
+    pixels = np.array(
+        Image.open(tmp_path / "cut/a_20260301T115900Z_000120.00s_ch1.png").convert("RGB")
+    )
+    red, green, blue = pixels[45:635, 105:1595, :3].astype(int).transpose(2, 0, 1)
     box, tone = np.nonzero(green - red > 80), np.nonzero((red > 240) & (green > 200) & (blue < 200))
     for outline, inside in zip(box, tone, strict=True):
         assert outline.min() <= np.median(inside) <= outline.max()

@@ -7,16 +7,18 @@ from typing import NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 from matplotlib.ticker import MaxNLocator
+from PIL import Image
 
 from otolith_dsp.showing import spectrogram
 from otolith_dsp.showing.box import Box, Excerpt
 
 # In pixels: the spectrogram, and the margins that hold its axes and title.
 _WIDTH, _HEIGHT = 1500, 600
-_LEFT, _RIGHT, _BOTTOM, _TOP = 80, 25, 55, 40
+_LEFT, _RIGHT, _BOTTOM, _TOP = 100, 25, 55, 40
 _DPI = 100
 # A box stands this far off its sound, so that it hides no click or thin tone.
 _STANDOFF = 2
@@ -24,6 +26,8 @@ _LETTER_WIDTH, _LINE_HEIGHT = 7, 15
 _MOST_LETTERS = 30
 _BOX_COLOUR = "#5cf2e0"
 _LOWEST_HZ = 10.0
+# Louder sounds saturate, or one blast would leave the page's faint calls black.
+_MOST_TOP_DB = 26.0
 
 
 class Mark(NamedTuple):
@@ -45,17 +49,21 @@ def figure_png(sound: Excerpt, marks: Sequence[Mark], title: str, time_title: st
     figure = Figure((width / _DPI, height / _DPI), _DPI)
     axes = figure.add_axes((_LEFT / width, _BOTTOM / height, _WIDTH / width, _HEIGHT / height))
     # The axes count pixels, in which boxes and their labels are laid out.
-    shades = spectrogram.draw(sound, frame, _WIDTH, _HEIGHT)
+    shades = spectrogram.draw(sound, frame, _WIDTH, _HEIGHT, _MOST_TOP_DB)
     extent = (0, _WIDTH, 0, _HEIGHT)
     axes.imshow(shades, "magma", vmin=0, vmax=255, extent=extent, interpolation="nearest")
     _graduate(axes, frame)
     axes.set(xlim=extent[:2], ylim=extent[2:], xlabel=time_title, ylabel="Frequency (Hz)")
     axes.set_title(_shown(title), loc="left", parse_math=False)
     _outline(axes, frame, marks)
-    png = io.BytesIO()
+    canvas = FigureCanvasAgg(figure)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")
-        figure.savefig(png, format="png", pil_kwargs={"compress_level": 1})
+        canvas.draw()  # type: ignore[no-untyped-call]
+    image = Image.fromarray(np.asarray(canvas.buffer_rgba())[..., :3])  # type: ignore[no-untyped-call]
+    png = io.BytesIO()
+    # A palette makes the file a quarter of the size.
+    image.quantize(method=Image.Quantize.FASTOCTREE).save(png, "PNG", compress_level=3)
     return png.getvalue()
 
 
@@ -83,6 +91,7 @@ def _outline(axes: Axes, frame: Box, marks: Sequence[Mark]) -> None:
     for box, label, confidence in sorted(marks, key=lambda mark: -(mark.confidence or 0)):
         left, right = _x(frame, box.start_s) - _STANDOFF, _x(frame, box.end_s) + _STANDOFF
         bottom, top = _y(frame, box.low_hz) - _STANDOFF, _y(frame, box.high_hz) + _STANDOFF
+        top = min(top, _HEIGHT - _STANDOFF)
         size = right - left, top - bottom
         axes.add_patch(Rectangle((left, bottom), *size, fill=False, color=_BOX_COLOUR, lw=0.9))
         text = _shown(label)[:_MOST_LETTERS] + ("" if confidence is None else f" {confidence:.2f}")

@@ -57,7 +57,9 @@ def whole_frame(sound: Excerpt) -> Box:
     return Box(sound.start_s, sound.end_s, low_hz, sound.rate_hz / 2)
 
 
-def draw(sound: Excerpt, frame: Box, width: int, height: int) -> NDArray[np.uint8]:
+def draw(
+    sound: Excerpt, frame: Box, width: int, height: int, most_top_db: float = np.inf
+) -> NDArray[np.uint8]:
     """Shades from 0 to 255, as (height, width) with the highest frequency first."""
     box = sound.heard_box
     edges_hz = np.geomspace(frame.low_hz, frame.high_hz, height + 1)
@@ -68,7 +70,7 @@ def draw(sound: Excerpt, frame: Box, width: int, height: int) -> NDArray[np.uint
     top, bottom = hz.searchsorted([box.high_hz, box.low_hz])
     first, last = ((seconds - frame.start_s) / frame.length_s * width for seconds in box[:2])
     own = level_db[max(0, bottom - 1) : top + 1, max(0, int(first) - 1) : int(last) + 2]
-    top_db = max(_LEAST_TOP_DB, float(own.max(initial=0)))
+    top_db = min(max(_LEAST_TOP_DB, float(own.max(initial=0))), most_top_db)
     floor_db = max(0.0, top_db - _MOST_DEPTH_DB) / 2 - 1
     shades = (level_db[::-1] - floor_db) * (255 / (top_db - floor_db))
     return np.asarray(shades.clip(0, 255), np.uint8)

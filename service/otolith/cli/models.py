@@ -13,7 +13,8 @@ import typer
 
 from otolith.answers import answer_fields
 from otolith.cli import options
-from otolith.cli.output import Column, PipeClosedError, check_output, open_rows, printable
+from otolith.cli.output import Column, check_output, open_rows, printable
+from otolith.tables.drafts import Draft
 from otolith_dsp.errors import OtolithError
 
 if TYPE_CHECKING:
@@ -153,7 +154,8 @@ def evaluate(
         text = _evaluation_text(result)
     else:
         text = json.dumps(result.to_dict()) + "\n"
-    _write(text, output)
+    with Draft(output) as out:
+        out.write(text)
     raise typer.Exit(1 if result.problems else 0)
 
 
@@ -219,17 +221,3 @@ def _evaluation_text(result: "Evaluation") -> str:
         lines += ["", f"{title}. {remark}"]
         lines += ["  ".join([n.ljust(first), *map(str.rjust, rest, widths)]) for n, *rest in cells]
     return "\n".join(lines) + "\n"
-
-
-def _write(text: str, output: Path | None) -> None:
-    content = text.encode(errors="backslashreplace")
-    try:
-        if output is None:
-            sys.stdout.buffer.write(content)
-            sys.stdout.flush()
-        else:
-            output.write_bytes(content)
-    except BrokenPipeError as error:
-        raise PipeClosedError from error
-    except OSError as error:
-        raise OtolithError(f"{output or 'standard output'}: {error.strerror}") from error

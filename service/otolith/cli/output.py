@@ -170,10 +170,10 @@ def detection_sinks(
     if spectrograms:
         sinks.append(SpectrogramSink(spectrograms, runs))
     if summary:
-        sinks.append(SummarySink(Draft(summary, overwrite)))
+        sinks.append(SummarySink(Draft(summary, overwrite), inputs))
     chosen = choose_format(output, output_format)
     if chosen is DetectionFormat.HTML:
-        sinks.append(SummarySink(Draft(output, overwrite)))
+        sinks.append(SummarySink(Draft(output, overwrite), inputs))
     elif output or output_format or to_stdout:
         out = Draft(output, overwrite)
         writer = partial(detection_writer, out, chosen, FIELDS, DETECTION_COLUMNS)

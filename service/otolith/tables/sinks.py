@@ -15,6 +15,7 @@ from otolith.tables.selections import FileSequence
 from otolith.tables.tally import Tally
 from otolith_dsp.archive.runs import Run
 from otolith_dsp.errors import OtolithError
+from otolith_dsp.sources.files import AUDIO_SUFFIXES
 
 
 class TableSink(Sink):
@@ -49,8 +50,9 @@ class TableSink(Sink):
 
 
 class SummarySink(Sink):
-    def __init__(self, out: Draft) -> None:
+    def __init__(self, out: Draft, inputs: Sequence[Path] = ()) -> None:
         self._out, self._tally = out, Tally()
+        self._recordings = [str(path) for path in inputs if path.suffix.lower() in AUDIO_SUFFIXES]
 
     def add(self, stretch: Stretch) -> None:
         for found in stretch.found:
@@ -75,6 +77,10 @@ class SummarySink(Sink):
                 self._tally.listen(piece.file, start, max(clock(last) - since, timedelta()))
 
     def finish(self) -> None:
+        if unused := [file for file in self._recordings if file not in self._tally.files]:
+            self._tally.remarks.append(
+                f"{len(unused):,} more file(s) were not searched, such as {unused[0]}."
+            )
         self._out.write(summary.render(self._tally))
         self._out.finish()
 

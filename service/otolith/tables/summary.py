@@ -14,7 +14,7 @@ _HEAD = """<!doctype html>
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
 <title>Otolith summary</title>
 <style>
-body { font: 16px/1.45 system-ui, sans-serif; max-width: 70rem; margin: 2rem auto;
+body { font: 16px/1.45 system-ui, sans-serif; max-width: 90rem; margin: 2rem auto;
   padding: 0 1rem; color: #17242e; background: white; overflow-wrap: break-word }
 h2 { margin: 2.2rem 0 .3rem } h3 { margin: 1.4rem 0 .3rem } p { margin: .3rem 0 }
 section { overflow-x: auto } summary { cursor: pointer; margin-top: 1rem; font-weight: bold }
@@ -91,7 +91,7 @@ def _by_time(hours: Mapping[datetime, Bin], labels: Sequence[str]) -> Iterator[s
         days[f"{hour:%Y-%m-%d}"].include(hours[hour])
         each[f"{hour:%Y-%m-%d %H:00}"] = hours[hour]
     yield (
-        "<p>Shading compares a label's detections per hour of effort down its column."
+        "<p>Rates are per hour of effort, and shading compares a label's down its column."
         " Dates and hours that are not listed had no effort.</p>"
     )
     if len(days) > 1:
@@ -124,7 +124,7 @@ def _count_table(heading: str, bins: Mapping[str, Bin], labels: Sequence[str]) -
                 _shaded(part.counts[label], rate(part, label), tops[label]) for label in labels
             )
         rows.append(f'<tr><th scope="row">{name}</th>{cells}</tr>')
-    return _table([heading, "Effort", "Detections", "Per hour of effort", *labels], rows)
+    return _table([heading, "Effort", "Detections", "Per hour", *labels], rows)
 
 
 def _shaded(count: int, rate: float, top: float) -> str:
