@@ -1,7 +1,6 @@
 """Gives each version of a sound its levels, from the raw samples of the last moments."""
 
 from collections.abc import Sequence
-from functools import partial
 from typing import Any
 
 from otolith_dsp.arrays import Floats
@@ -43,8 +42,11 @@ class Meter:
         window, recent, key = Window.around(*box), self._recent, (channel, event.number)
         earlier, exposure = self._measured.pop(key, (None, None))
         if window != earlier:
-            read = partial(recent.cut, self._columns.index(channel - 1))
-            exposure = measure(read, range(recent.first, recent.end), window)
+            first = max(window.first - window.fade, recent.first)
+            end = min(window.end + window.fade, recent.end)
+            samples = recent.cut(self._columns.index(channel - 1), first, end)
+            within = window._replace(first=window.first - first, end=window.end - first)
+            exposure = measure(samples, within)
         # A sound that is announced before its fade has come is measured again.
         if not event.final and window.end + window.fade <= recent.end:
             self._measured[key] = window, exposure

@@ -1,11 +1,13 @@
 """The levels of one sound, from the raw samples in its band. Terms are those of ISO 18405."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 import scipy.fft
+from numpy.lib.stride_tricks import sliding_window_view
 
 from otolith_dsp.arrays import Complexes, Floats
 from otolith_dsp.sound import fast_size
@@ -22,9 +24,11 @@ _SKIRT_OF_BAND, _SKIRT_OF_EDGE = 0.5, 0.25
 # neither does the raw sound, but both let more noise in. So the peak is the least of the three.
 _GENTLE_SKIRT_OF_EDGE = 0.6
 # A long sound is filtered in pieces that fit the processor's cache.
-_PIECE_FRAMES = 1 << 15
-# The energy's arrival is timed in at least so many steps, or by the sample.
-_LEAST_STEPS = 1 << 14
+_PIECE_FRAMES, _SUMMED_FRAMES = 1 << 15, 1 << 13
+# A low sound is first thinned to about so many samples a cycle of its band's top. A Kaiser filter
+# of so many of them then keeps out what would alias into the band, by 75 dB.
+_SAMPLES_A_CYCLE, _THINNING_TAPS, _KAISER_BETA = 12, 6, 7.4
+_LEAST_THINNING = 3
 # No level needs sound from further outside its box.
 REACH_S = _LONGEST_MARGIN_S + _FADE_RANGE_S[1]
 
@@ -70,57 +74,73 @@ class Window(NamedTuple):
         )
 
 
-def measure(read: Callable[[int, int], Floats], held: range, window: Window) -> Exposure | None:
-    """`read(first, end)` gives a copy of any frames in `held`. None for digital silence."""
-    first, end = max(window.first, held.start), min(window.end, held.stop)
-    held = range(max(first - window.fade, held.start), min(end + window.fade, held.stop))
-    step = max(1, (end - first) // _LEAST_STEPS)
-    energies, peak = [np.zeros(1)], 0.0
-    for raw, inner, scale in _pieces(read, held, window._replace(first=first, end=end), step):
+def measure(samples: Floats, window: Window) -> Exposure | None:
+    """Of `window`'s frames in `samples`, which it changes. None for digital silence."""
+    if not math.isfinite(scale := _largest(samples)):
+        scale = _largest(np.nan_to_num(samples, copy=False, posinf=0, neginf=0))
+    # Float files can hold numbers whose squares a float32 cannot.
+    samples /= np.float32(scale or 1)
+    step = int(min(window.rate_hz / max(window.high_hz, 1.0), len(samples)) / _SAMPLES_A_CYCLE)
+    largest = _largest
+    if step >= _LEAST_THINNING:
+        samples, largest = _thinned(samples, step), _largest_between
+        first, end, fade = window.first // step, -(-window.end // step), window.fade // step
+        window = window._replace(first=first, end=end, fade=fade, rate_hz=window.rate_hz / step)
+    squares, peak = [], 0.0
+    for raw, inner in _pieces(samples, window):
         spectrum = scipy.fft.rfft(raw, fast_size(len(raw)))
         in_band = _filtered(spectrum, window, *window.skirts_hz)[inner]
-        largest = min(_largest(in_band), _largest(raw[inner]))
-        if scale * largest > peak and window.high_hz < 2 * window.low_hz:
+        own_peak = min(largest(in_band), largest(raw[inner]))
+        if own_peak > peak and window.high_hz < 2 * window.low_hz:
             skirt_hz = _GENTLE_SKIRT_OF_EDGE * window.low_hz
-            largest = min(largest, _largest(_filtered(spectrum, window, skirt_hz, skirt_hz)[inner]))
-        peak = max(peak, scale * largest)
-        in_band *= in_band
-        sums = np.add.reduceat(in_band, np.arange(0, len(in_band), step)) if step > 1 else in_band
-        energies.append(scale**2 * sums.astype(np.float64))
-    arrived = np.concatenate(energies).cumsum()
-    energy = float(arrived[-1])
-    if not (energy and peak):
+            own_peak = min(
+                own_peak, largest(_filtered(spectrum, window, skirt_hz, skirt_hz)[inner])
+            )
+        peak = max(peak, own_peak)
+        squares.append(np.square(in_band, out=in_band))
+    energy = np.concatenate(squares)
+    if not (peak and (total := float(energy.sum()))):
         return None
-    tail = (1 - _ENERGY_SHARE) / 2
-    from_step, to_step = (_crossing(arrived, share * energy) for share in (tail, 1 - tail))
-    return Exposure(
-        10 * math.log10(_ENERGY_SHARE * energy / ((to_step - from_step) * step)),
-        20 * math.log10(peak),
-        10 * math.log10(energy / window.rate_hz),
-    )
+    tail = total * (1 - _ENERGY_SHARE) / 2
+    length = len(energy) - _frames_until(energy, tail) - _frames_until(energy[::-1], tail)
+    powers = _ENERGY_SHARE * total / length, peak**2, total / window.rate_hz
+    return Exposure(*(10 * math.log10(power * scale**2) for power in powers))
 
 
-def _pieces(
-    read: Callable[[int, int], Floats], held: range, window: Window, step: int
-) -> Iterator[tuple[Floats, slice, float]]:
-    """Faded samples without their mean, the part that counts, and what they were divided by."""
+def _thinned(samples: Floats, step: int) -> Floats:
+    taps = _thinning_taps(step)
+    half = len(taps) // 2
+    padded = np.concatenate([samples[half:0:-1], samples, samples[: -half - 2 : -1][1:]])
+    thinned: Floats = np.einsum("ij,j", sliding_window_view(padded, len(taps))[::step], taps)
+    return thinned
+
+
+@lru_cache(64)
+def _thinning_taps(step: int) -> Floats:
+    places = np.arange(_THINNING_TAPS * step + 1) / step - _THINNING_TAPS / 2
+    taps = np.sinc(places) * np.kaiser(len(places), _KAISER_BETA)
+    return np.asarray(taps / taps.sum(), np.float32)
+
+
+def _pieces(samples: Floats, window: Window) -> Iterator[tuple[Floats, slice]]:
+    """Faded copies without their mean, and the part of each that counts."""
     # Where two pieces meet, there must also be room for the filter to ring.
     overlap = window.fade + round(min(2 / min(window.skirts_hz), 1.0) * window.rate_hz)
-    length = step * (max(_PIECE_FRAMES, 8 * overlap) // step + 1)
-    for first in range(window.first, window.end, length):
-        end = min(first + length, window.end)
-        outer_first = max(first - overlap, held.start)
-        samples = read(outer_first, min(end + overlap, held.stop))
-        if not math.isfinite(scale := _largest(samples)):
-            scale = _largest(np.nan_to_num(samples, copy=False, posinf=0, neginf=0))
-        # Float files can hold numbers whose squares a float32 cannot.
-        samples /= np.float32(scale or 1)
-        samples -= samples.mean()
+    length, last = max(_PIECE_FRAMES, 8 * overlap), min(window.end, len(samples))
+    for first in range(max(window.first, 0), last, length):
+        end, outer_first = min(first + length, last), max(first - overlap, 0)
+        piece = samples[outer_first : end + overlap]
+        piece = piece - piece.mean()
         inner = slice(first - outer_first, end - outer_first)
-        for outside in (samples[: inner.start], samples[inner.stop :][::-1]):
+        for outside in (piece[: inner.start], piece[inner.stop :][::-1]):
             count = min(window.fade, len(outside))
-            outside[:count] *= _rise(np.arange(0.5, count, dtype=np.float32) / max(count, 1))
-        yield samples, inner, scale
+            outside[:count] *= _fade_in(count)
+        yield piece, inner
+
+
+@lru_cache(8)
+def _fade_in(count: int) -> Floats:
+    return _rise(np.arange(0.5, count, dtype=np.float32) / max(count, 1))
 
 
 def _filtered(whole: Complexes, window: Window, below_hz: float, above_hz: float) -> Floats:
@@ -147,6 +167,22 @@ def _largest(samples: Floats) -> float:
     return float(max(samples.max(), -samples.min()))
 
 
-def _crossing(rising: Floats, value: float) -> float:
-    after = int(rising.searchsorted(value))
-    return float(after - (rising[after] - value) / (rising[after] - rising[after - 1]))
+def _largest_between(samples: Floats) -> float:
+    """From the parabola through the largest sample and its neighbours."""
+    at = int(np.abs(samples).argmax())
+    if not 0 < at < len(samples) - 1:
+        return abs(float(samples[at]))
+    before, top, after = samples[at - 1 : at + 2].tolist()
+    bend = 2 * top - before - after
+    return float(abs(top + (after - before) ** 2 / (8 * bend) if bend else top))
+
+
+def _frames_until(energy: Floats, wanted: float) -> float:
+    """How many frames hold that much. It is found early, so they are summed a few at a time."""
+    for first in range(0, len(energy), _SUMMED_FRAMES):
+        arrived = energy[first : first + _SUMMED_FRAMES].cumsum(dtype=np.float64)
+        if arrived[-1] >= wanted:
+            at = int(arrived.searchsorted(wanted))
+            return float(first + at + 1 - (arrived[at] - wanted) / energy[first + at])
+        wanted -= arrived[-1]
+    return len(energy)
