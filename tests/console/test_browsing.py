@@ -77,6 +77,11 @@ def test_history_keeps_its_filters_in_the_address_and_exports_the_same_selection
         page.get_by_role("button", name="Export CSV").click()
     with download.value.path().open(encoding="utf-8-sig") as file:
         assert sorted(row["id"] for row in csv.DictReader(file)) == ["1", "3"]
+    with page.expect_download() as download:
+        page.get_by_role("button", name="Export Raven").click()
+    assert download.value.suggested_filename == "detections.selections.txt"
+    with download.value.path().open(encoding="utf-8") as file:
+        assert [row["Detection ID"] for row in csv.DictReader(file, delimiter="\t")] == ["1", "3"]
 
     page.get_by_label("Time zone").select_option(index=1)
     expect(page.locator("th").first).to_have_text(re.compile(r"Time \(local, Asia/\w+\)"))

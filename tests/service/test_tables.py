@@ -257,6 +257,23 @@ def test_odd_files_are_drawn_and_an_unreadable_one_is_named_in_the_summary(cli, 
     assert f"1 more file(s) were not searched, such as {tmp_path / 'empty.wav'}" in page
 
 
+def test_a_header_that_was_never_finished_is_named_by_classify_and_evaluate(cli, tmp_path):
+    path = tmp_path / "a.wav"
+    soundfile.write(path, pings(), 16_000, "PCM_16")
+    whole = path.read_bytes()
+    path.write_bytes(whole[:40] + bytes(4) + whole[44:])
+    (tmp_path / "boxes.csv").write_text("file,start_s,end_s,label\na.wav,6,6.2,sonar\n")
+    (tmp_path / "clips.csv").write_text("file,label\na.wav,sonar\n")
+    for command, name in (
+        ("classify", "a.wav"),
+        ("evaluate", "boxes.csv"),
+        ("evaluate", "clips.csv"),
+    ):
+        status, output, errors = cli(command, tmp_path / name)
+        assert (status, len(rows(output))) == (1, 1)
+        assert sum("a.wav" in line and "header" in line for line in errors) == 1
+
+
 def stretches(run, cuts_s, sounds_s, resumed_s=0):
     edges_s = [0, *cuts_s, run.frames / run.rate_hz]
     for start_s, end_s in pairwise(edges_s):

@@ -1,5 +1,6 @@
 """A spectrogram with axes and labelled boxes, as a PNG."""
 
+import gc
 import io
 import warnings
 from collections.abc import Sequence
@@ -42,6 +43,13 @@ class Mark(NamedTuple):
 
 def figure_png(sound: Excerpt, marks: Sequence[Mark], title: str, time_title: str) -> bytes:
     """All of the excerpt, up to half its sample rate. Its own box sets resolution and contrast."""
+    png = _rendered(sound, marks, title, time_title)
+    # A figure is megabytes in a cycle of few objects, so many would pile up before a collection.
+    gc.collect(1)
+    return png
+
+
+def _rendered(sound: Excerpt, marks: Sequence[Mark], title: str, time_title: str) -> bytes:
     high_hz = sound.rate_hz / 2
     low_hz = min(_LOWEST_HZ, high_hz / 20, *(max(mark.box.low_hz, 1.5) / 1.5 for mark in marks))
     frame = Box(sound.start_s, sound.end_s, low_hz, high_hz)

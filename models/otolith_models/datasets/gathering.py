@@ -55,7 +55,7 @@ def gather(
         return Example.from_sounds(label, group, view_names, [judged], others)
 
     def of_clip(clip: LabelledClip) -> Example:
-        samples, rate_hz = read_audio(clip.file)
+        samples, rate_hz = read_audio(clip.file, data.fault)
         # Named by content, so that copies of one file stay on one side of a split.
         group = clip.group or hashlib.sha256(np.ascontiguousarray(samples).data).hexdigest()
         return example(clip.label, group, cut_clip(samples, rate_hz))

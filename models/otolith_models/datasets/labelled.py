@@ -63,6 +63,10 @@ class DataSet:
     def skip(self, file: Path, error: OtolithError) -> None:
         self.problems.append(f"Skipped {file}: {str(error).removeprefix(f'{file}: ')}")
 
+    def fault(self, error: OtolithError) -> None:
+        """Of a file that is used all the same."""
+        self.problems.append(str(error))
+
     def failure(self, message: str) -> OtolithError:
         """An error that ends the run, with its likely cause."""
         causes = self.problems or self.notes

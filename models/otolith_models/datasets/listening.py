@@ -61,6 +61,8 @@ class Listening:
                 if not frames:
                     raise
                 self.problems.append(f"Used only the start of {error}")
+            else:
+                self.problems += [str(audio.fault)] if audio.fault else []
         if is_silent:
             raise OtolithError("it is digitally silent")
         for channel, detector in detectors.items():

@@ -48,7 +48,7 @@ def evaluate(
     report = progress or (lambda stage, done, total: None)
 
     def classify(clip: LabelledClip) -> Answer:
-        return judged.classify_clip(*read_audio(clip.file))
+        return judged.classify_clip(*read_audio(clip.file, labelled.fault))
 
     def hear(recording: Recording) -> _Heard:
         with AudioFile(recording.file) as audio:

@@ -81,7 +81,7 @@ def classify(
     with open_rows(output, output_format, _ANSWER_FIELDS, _ANSWER_COLUMNS) as write:
         for file in files:
             try:
-                answer = classifier.classify_clip(*read_audio(file))
+                answer = classifier.classify_clip(*read_audio(file, problems))
             except OtolithError as error:
                 problems(OtolithError(f"{file}: {str(error).removeprefix(f'{file}: ')}"))
             else:
