@@ -15,18 +15,20 @@ def watched(
     The states are `listening`, `silent` and `collapsed`. `name` is the stream's, for messages.
     Pass the stream's own `collapse` with each of its takes; only its channels count.
     """
+    what = f"{take.channel_count} channel(s) at {take.rate_hz:g} Hz"
+    what += f" from {take.origin}" if take.origin else ""
     name = take.file or name
-    what = f"{name}: {take.channel_count} channel(s) at {take.rate_hz:g} Hz"
-    listening = Status("listening", f"{what} from {take.origin}" if take.origin else what)
-    silent = Status("silent", f"{name}: nothing but digital silence")
     collapse = collapse or CollapseWatch()
     collapse.begin(take.rate_hz, take.channel_count)
-    said, silent_s = None, 0.0
+    said, silent_s, frames = None, 0.0, 0
     for block in take.blocks:
+        if take.run is not None:
+            name = take.run.piece_at(take.start_s + frames / take.rate_hz).file
+        frames += len(block)
         silent_s = 0.0 if collapse.chosen(block).any() else silent_s + len(block) / take.rate_hz
         collapse.feed(block)
         if silent_s >= SILENT_AFTER_S:
-            status = silent
+            status = Status("silent", f"{name}: nothing but digital silence")
         elif collapse.collapsed:
             status = Status(
                 "collapsed",
@@ -34,7 +36,7 @@ def watched(
                 f" {', '.join(map(str, collapse.collapsed))}; check the hydrophone and its cable",
             )
         else:
-            status = listening
+            status = Status("listening", f"{name}: {what}")
         if status != said:
             yield (said := status)
         yield block

@@ -145,6 +145,8 @@ def _settle(flags: dict[str, Any]) -> "Config":
         if len(flags.pop("paths")) > 1:
             raise typer.BadParameter("standard input cannot be mixed with files; use --config")
         flags["stdin"] = True
+    for name in flags.keys() & {"sensitivity", "gain", "end_to_end"}:
+        flags[f"{name}_db"] = flags.pop(name)
     flags["channels"] = options.parse_channels(flags.get("channels"))
     return _from_flags(streams={"replay" if "paths" in flags else "live": flags}, **overrides)
 

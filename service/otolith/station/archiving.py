@@ -23,8 +23,8 @@ logger = logging.getLogger("otolith")
 
 # The stream that `otolith serve PATH` makes, so that each knows what the other has stored.
 STREAM = "replay"
-# A transaction waits in memory, and then in SQLite's log.
-_MOST_ENTRIES, _MOST_BYTES = 1024, 16 << 20
+# A transaction waits in memory, and removes no more clips than this to meet a budget.
+_MOST_ENTRIES, _MOST_BYTES = 500, 16 << 20
 
 
 class StoreSink(Sink):
@@ -98,7 +98,7 @@ class StoreSink(Sink):
     def _survey_through(self, stored: StoredRun, stretch: Stretch) -> None:
         if self._survey is None:
             mark = stored.mark(stored.index_at(stretch.start_s))
-            if not Path(mark.piece.file).is_file():
+            if stretch.run.is_pipe:
                 # A pipe has been read once and for all, so only its length is known.
                 if stretch.start_s == 0:
                     stored.begin(mark)

@@ -1,7 +1,6 @@
 """Turns versions of detections into entries, each with the raw sound that it needs."""
 
 import math
-from collections import deque
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple, Self
 
@@ -11,6 +10,7 @@ from otolith.pipeline import Version
 from otolith.station.entries import Replayed, Sighting, Track
 from otolith.store.clips import Clip
 from otolith_dsp.arrays import Floats
+from otolith_dsp.recent import Recent
 from otolith_dsp.sources.source import Take
 
 # Enough of the background to hear and see the sound against.
@@ -30,35 +30,30 @@ class Ring:
         self._columns = np.array(self.channels) - 1
         self._clip_frames = min(_MOST_CLIP_FRAMES, round(LONGEST_CLIP_S * take.rate_hz))
         self._kept_frames = self._clip_frames + round(_LATEST_S * take.rate_hz)
-        self._blocks: deque[Floats] = deque()
-        self._first = self._end = 0
+        self._recent = Recent()
 
     @property
     def end_s(self) -> float:
-        return self._start_s + self._end / self._rate_hz
+        return self._start_s + self._recent.end / self._rate_hz
 
     def add(self, block: Floats) -> None:
-        while self._blocks and self._end - self._first - len(self._blocks[0]) >= self._kept_frames:
-            self._first += len(self._blocks.popleft())
+        self._recent.forget_before(self._recent.end - self._kept_frames)
         has_all = block.shape[1] == len(self._columns)
-        self._blocks.append(block.copy() if has_all else block[:, self._columns])
-        self._end += len(block)
+        self._recent.add(block.copy() if has_all else block[:, self._columns])
 
     def cut(self, channel: int, start_s: float, end_s: float) -> Clip:
         """With margins, as far as there is sound. Of a longer event than fits, the end."""
-        end = math.ceil((end_s + MARGIN_S - self._start_s) * self._rate_hz)
-        end = max(self._first + 1, min(end, self._end))
-        first = math.floor((start_s - MARGIN_S - self._start_s) * self._rate_hz)
-        first = min(end - 1, max(first, end - self._clip_frames, self._first))
-        column, pieces, place = self.channels.index(channel), [], self._end
-        for block in reversed(self._blocks):
-            place -= len(block)
-            if place < end:
-                pieces.append(block[max(0, first - place) : end - place, column])
-            if place <= first:
-                break
+        end = math.ceil(self._frames_to(end_s + MARGIN_S))
+        end = max(self._recent.first + 1, min(end, self._recent.end))
+        first = math.floor(self._frames_to(start_s - MARGIN_S))
+        first = min(end - 1, max(first, end - self._clip_frames, self._recent.first))
+        samples = self._recent.cut(self.channels.index(channel), first, end)
         clip_start_s = round(self._start_s + first / self._rate_hz, 7)
-        return Clip(np.concatenate(pieces[::-1]), self._rate_hz, clip_start_s)
+        return Clip(samples, self._rate_hz, clip_start_s)
+
+    def _frames_to(self, stream_s: float) -> float:
+        """Less the floats' own error, so that a clip is the same wherever its take began."""
+        return round((stream_s - self._start_s) * self._rate_hz, 2)
 
 
 def stream_end_s(fields: dict[str, Any], stream_s: float) -> float:

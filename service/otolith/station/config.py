@@ -102,10 +102,10 @@ class Stream(Table):
     time_format: _Text | None = None
     timezone: _Text | None = None
     # A number, a list or a table by channel, which Calibration checks.
-    sensitivity: Any = None
-    gain: Any = None
+    sensitivity_db: Any = None
+    gain_db: Any = None
     full_scale_volts: Any = None
-    end_to_end: Any = None
+    end_to_end_db: Any = None
 
     @property
     def clocks(self) -> Clocks:
@@ -114,10 +114,10 @@ class Stream(Table):
     @property
     def calibration(self) -> Calibration:
         return Calibration(
-            sensitivity_db=self.sensitivity,
-            gain_db=self.gain,
+            sensitivity_db=self.sensitivity_db,
+            gain_db=self.gain_db,
             full_scale_volts=self.full_scale_volts,
-            end_to_end_db=self.end_to_end,
+            end_to_end_db=self.end_to_end_db,
         )
 
     @field_validator("band")

@@ -2,10 +2,12 @@
 
 import logging
 import math
+import os
+import re
 import secrets
 from collections import Counter
 from collections.abc import Generator, Iterable
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from datetime import UTC, datetime, timedelta
 from threading import Event
 
@@ -33,6 +35,12 @@ logger = logging.getLogger("otolith")
 _BAD_SAMPLE_REPORT_S = 60.0
 # Live input this far ahead of the clock is being piped in, and loses nothing by waiting.
 _AHEAD = timedelta(seconds=2)
+
+
+def _file_at_fault(message: str) -> str | None:
+    """A file's fault begins with its path, which may itself hold a colon."""
+    paths = (message[: colon.start()] for colon in re.finditer(": ", message))
+    return next(filter(os.path.isfile, paths), None)
 
 
 class Listener:
@@ -99,6 +107,8 @@ class Listener:
             self.ended.set()
 
     def report_gap(self, gap: Gap) -> None:
+        if gap.reason == "bad_input" and gap.file is None:
+            gap = replace(gap, file=_file_at_fault(gap.message))
         self.failed_inputs += gap.reason == "bad_input"
         self.gaps[gap.reason] += 1
         level = logging.ERROR if gap.reason == "bad_input" else logging.WARNING
@@ -144,8 +154,7 @@ class Listener:
 
     def _replay(self, run: Run) -> None:
         def report(error: OtolithError) -> None:
-            files = (each.file for each in run.pieces if str(error).startswith(f"{each.file}: "))
-            self.report_gap(Gap("bad_input", str(error), next(files, None)))
+            self.report_gap(Gap("bad_input", str(error)))
 
         # The run before may be a copy of this one.
         self._scribe.drain(self._stop)
