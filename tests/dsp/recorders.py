@@ -40,14 +40,15 @@ def bext(date, clock, count=0):
     return chunk(b"bext", bytes(320) + (date + clock).encode() + struct.pack("<Q256x", count))
 
 
-def harp(rows, frames):
+def harp(rows, frames, version=1):
     """A row is (minute, second, millisecond) of 09:00 on 17 June 2013."""
-    start = 108 + 32 * len(rows)
+    extra = bytes(4 if version == 2 else 0)
+    start = 108 + len(extra) + (32 + len(extra)) * len(rows)
     table = b"".join(
-        struct.pack("<6BHII16x", 13, 6, 17, 9, *row, start + 2 * frames * index, 2 * frames)
+        struct.pack("<6BHII16x", 13, 6, 17, 9, *row, start + 2 * frames * index, 2 * frames) + extra
         for index, row in enumerate(rows)
     )
-    return chunk(b"harp", struct.pack("<B35xH18x", 1, len(rows)) + table)
+    return chunk(b"harp", struct.pack("<B35xH18x", version, len(rows)) + extra + table)
 
 
 def encoded(container, subtype=None, samples=SAMPLES, rate_hz=8000, **options):

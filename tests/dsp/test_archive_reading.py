@@ -176,6 +176,23 @@ def test_damage_inside_a_flac_file_loses_the_same_few_blocks_wherever_reading_st
     }
 
 
+@pytest.mark.parametrize(
+    ("rate_hz", "channels"), [(2000, 1), (11_025, 2), (48_000, 3), (384_000, 8)]
+)
+def test_a_long_flac_file_is_read_from_any_place_and_past_a_long_hole(rate_hz, channels, tmp_path):
+    counts = np.random.default_rng(0).integers(-9000, 9000, (1_600_000 // channels, channels), "i2")
+    content = encoded("FLAC", "PCM_16", counts, rate_hz)
+    holed = content[:100_000] + bytes(2_000_000) + content[2_100_000:-5000]
+    (whole, run), problems = runs_of(tmp_path, {"a.flac": content, "b.flac": holed})
+    np.testing.assert_array_equal(heard(whole, 5), counts[5:] / 2**15)
+    samples = heard(run, on_problem=problems.append)
+    lost = (samples != counts[: run.frames] / 2**15).any(axis=1)
+    assert len(problems) == 2 and 0.6 < lost.mean() < 0.75 and not samples[lost].any()
+    for first in range(1, run.frames, run.frames // 9):
+        part = heard(run, first, first + 5000, on_problem=problems.append)
+        np.testing.assert_array_equal(part, samples[first : first + 5000])
+
+
 def test_a_file_that_vanishes_leaves_the_next_in_its_place(tmp_path):
     [run], _ = runs_of(tmp_path, {"20240101_000000.wav": wav(), "20240101_000040.wav": wav()})
     (tmp_path / "20240101_000000.wav").unlink()

@@ -245,6 +245,12 @@ def test_a_duty_cycled_harp_file_is_several_runs_at_their_true_times(tmp_path):
     np.testing.assert_array_equal(heard(runs[1]), SAMPLES[20_000:30_000])
 
 
+def test_the_longer_rows_of_a_version_2_harp_table_are_read(tmp_path):
+    content = wav(before=harp([(0, 0, 0), (5, 0, 7)], 20_000, version=2))
+    (_, run), problems = runs_of(tmp_path, {"a.x.wav": content})
+    assert not problems and run.place_at(0).time == "2013-06-17T09:05:00.007Z"
+
+
 def test_a_damaged_harp_table_gives_the_audio_and_no_time(tmp_path):
     content = wav(before=harp([(0, 0, 0), (99, 0, 0)], 20_000))
     [run], [problem] = runs_of(tmp_path, {"A_130617_090000.x.wav": content})

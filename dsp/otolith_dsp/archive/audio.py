@@ -5,6 +5,7 @@ import stat
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import Self
 
@@ -12,6 +13,7 @@ import numpy as np
 import soundfile
 
 from otolith_dsp.archive import decoding
+from otolith_dsp.archive.flac import Flac
 from otolith_dsp.archive.layout import check_claims, read_layout
 from otolith_dsp.arrays import Floats
 from otolith_dsp.errors import OtolithError
@@ -63,6 +65,9 @@ class AudioFile:
             return None
         if self.layout and self._format == "RAW":
             return self.layout.data_bytes // self.layout.encoding.frame_bytes
+        if self._format == "FLAC":
+            with self._naming_errors("damaged"):
+                return Flac(self._file, self._size).frames()
         if self._is_whole:
             return self._stated_frames
         count = 0
@@ -74,11 +79,11 @@ class AudioFile:
     @property
     def can_seek(self) -> bool:
         """Whether reading can begin at any frame, exactly and at once."""
-        return self._format == "RAW" or (self._format == "FLAC" and bool(self._is_whole))
+        return self._format in ("RAW", "FLAC") and not self.is_pipe
 
     @property
     def states_no_length(self) -> bool:
-        return self._format != "RAW" and self._is_whole is None
+        return not self.can_seek and self._is_whole is None
 
     @property
     def is_cut(self) -> bool:
@@ -87,7 +92,7 @@ class AudioFile:
             return self.layout.stated_bytes > self.layout.data_bytes
         if self.frames is None or self._is_whole is not False:
             return False
-        return self._format not in ("FLAC", "MP3") or self.frames < self._stated_frames
+        return self._format != "MP3" or self.frames < self._stated_frames
 
     @property
     def fault(self) -> OtolithError | None:
@@ -122,7 +127,7 @@ class AudioFile:
             stop = min(stop, self.frames or 0)
             blocks = decoding.plain_blocks(self._file, self.layout, frames, first, stop)
         elif self._format == "FLAC" and not self.is_pipe:
-            blocks = _in_blocks_of(frames, self._flac_cells(first, stop))
+            blocks = _in_blocks_of(frames, self._flac_cells(first, min(stop, self.frames or 0)))
         else:
             blocks = self._streamed_blocks(frames, first, stop)
         is_empty = True
@@ -149,33 +154,26 @@ class AudioFile:
             if self._format in ("AU", "CAF"):
                 # libsndfile shortens these to what is there, and says so only in its log.
                 return "(should be" not in self._decoder.extra_info
-            is_flac = self._format == "FLAC"
-            if is_flac and self._stated_frames > decoding.flac_most_frames(self._file):
-                return False
-            if is_flac or self._format == "OGG":
-                return decoding.is_readable_at(self._file, self._stated_frames - 1)
+            if self._format == "FLAC":
+                return self.frames == self._stated_frames
             return True
 
-    def _flac_cells(self, first: int, stop: int) -> Iterator[Floats]:
-        cell_frames, at, is_damaged = decoding.flac_cell_frames(self._file), first, False
-        start = first if first and self.can_seek else 0
-        for place, cell in decoding.flac_cells(self._file, cell_frames, start, self._stated_frames):
-            for hole in range(at, min(place, stop), cell_frames):
-                count = min(cell_frames, min(place, stop) - hole)
+    def _flac_cells(self, at: int, end: int) -> Iterator[Floats]:
+        is_damaged = False
+        cells = Flac(self._file, self._size).cells(at, end)
+        for place, cell in chain(cells, [(end, np.zeros((0, self.channel_count), np.float32))]):
+            while at < min(place, end):
+                count = min(BLOCK_FRAMES, min(place, end) - at)
                 yield np.zeros((count, self.channel_count), np.float32)
-            at = max(at, place)
-            if cell is None:
-                is_damaged = True
-            elif len(wanted := cell[at - place : max(stop - place, 0)]):
+                at, is_damaged = at + count, True
+            if at < end and len(wanted := cell[at - place : end - place]):
                 yield wanted
                 at += len(wanted)
-            if at >= stop:
+            if at >= end:
                 break
-        if is_damaged and self.can_seek:
+        if is_damaged:
             # With no place named, every part of a run says the same.
             raise OtolithError("damaged in places, which are read as silence")
-        if is_damaged:
-            raise OtolithError(f"damaged after {at / self.rate_hz:.1f} s")
 
     def _streamed_blocks(self, frames: int, first: int, stop: int) -> Iterator[Floats]:
         at = 0

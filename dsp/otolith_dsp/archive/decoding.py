@@ -1,7 +1,6 @@
-"""Drives soundfile over the bytes that hold audio, and around those that are damaged."""
+"""Drives soundfile over the bytes that hold audio."""
 
 import os
-from bisect import bisect_left
 from collections.abc import Iterator
 from io import FileIO
 from typing import Any
@@ -14,8 +13,6 @@ from otolith_dsp.arrays import Floats
 
 # libsndfile's length for a stream that does not state one.
 UNKNOWN_FRAMES = 2**63 - 1
-# A block's header, one constant sample and a checksum.
-_LEAST_FLAC_BLOCK_BYTES = 10
 # The longest Ogg page.
 _OGG_PAGE_BYTES = 65_307
 _OGG_LAST_PAGE = 4
@@ -69,67 +66,9 @@ def plain_blocks(
             yield block
 
 
-def flac_cells(
-    file: FileIO, cell_frames: int, first: int, stated_frames: int
-) -> Iterator[tuple[int, Floats | None]]:
-    """Each FLAC block from the one that holds `first`, with its place; None where damage begins.
-
-    Blocks are decoded one at a time, so that the same ones are lost wherever reading starts.
-    """
-    at: int | None = first - first % cell_frames
-    while at is not None:
-        try:
-            with Decoder(file) as decoder:
-                if at:
-                    decoder.seek(at)
-                while len(cell := decoder.floats(cell_frames)):
-                    yield at, cell
-                    at += len(cell)
-            if at >= stated_frames or stated_frames == UNKNOWN_FRAMES:
-                return
-        except soundfile.LibsndfileError:
-            pass
-        yield at, None
-        end = min(stated_frames, flac_most_frames(file))
-        at = _next_readable(file, range(at + cell_frames, end, cell_frames))
-
-
-def _next_readable(file: FileIO, places: range) -> int | None:
-    """Strides double, as each try in a long hole has to search through it."""
-    bad, index = -1, 0
-    while bad < len(places) - 1:
-        if is_readable_at(file, places[index]):
-            found = bisect_left(
-                places, True, bad + 1, index, key=lambda at: is_readable_at(file, at)
-            )
-            return places[found]
-        bad, index = index, min(2 * index + 1, len(places) - 1)
-    return None
-
-
-def is_readable_at(file: FileIO, frame: int) -> bool:
-    try:
-        with Decoder(file) as decoder:
-            decoder.seek(frame)
-            return len(decoder.floats(1)) == 1
-    except soundfile.LibsndfileError:
-        return False
-
-
-def flac_cell_frames(file: FileIO) -> int:
-    """The block size that the encoder states."""
-    file.seek(_after_tag(file) + 10)
-    return max(int.from_bytes(file.read(2)), 16)
-
-
-def flac_most_frames(file: FileIO) -> int:
-    """What a file of this size could hold, were it all silence."""
-    return file.seek(0, os.SEEK_END) // _LEAST_FLAC_BLOCK_BYTES * flac_cell_frames(file)
-
-
 def mp3_stated_bytes(file: FileIO) -> int | None:
     """The file's size by its Xing header. Without one, libsndfile's length is an estimate."""
-    file.seek(start := _after_tag(file))
+    file.seek(start := after_tag(file))
     head = file.read(_MP3_HEAD_BYTES)
     at = max(head.find(b"Xing"), head.find(b"Info"))
     has_frames_and_bytes = at >= 0 and int.from_bytes(head[at + 4 : at + 8]) & 3 == 3
@@ -146,7 +85,8 @@ def ogg_is_closed(file: FileIO, size: int) -> bool:
     return bool(page[0] & _OGG_LAST_PAGE) and len(page) >= body_start + sum(page[22:body_start])
 
 
-def _after_tag(file: FileIO) -> int:
+def after_tag(file: FileIO) -> int:
+    """Where the audio format begins, behind any ID3 tag."""
     file.seek(0)
     head = file.read(10)
     if head[:3] != b"ID3":

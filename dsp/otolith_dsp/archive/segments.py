@@ -29,14 +29,17 @@ class Segment(NamedTuple):
 def harp_segments(layout: Layout, frames: int) -> list[Segment]:
     """One for each row of the `harp` chunk that the file still holds."""
     content = layout.notes[b"harp"]
-    table = content[_HARP_HEAD_BYTES:][: int.from_bytes(content[36:38], "little") * _HARP_ROW.size]
+    # Version 2 adds a figure for each channel, to the head and to every row.
+    extra = 4 * layout.encoding.channel_count if content.startswith(b"\2") else 0
+    count, row_bytes = int.from_bytes(content[36:38], "little"), _HARP_ROW.size + extra
     try:
-        rows = list(_HARP_ROW.iter_unpack(table))
+        places = range(_HARP_HEAD_BYTES + extra, len(content), row_bytes)
+        rows = [_HARP_ROW.unpack_from(content, places[index]) for index in range(count)]
         stamps = [
             Stamp(datetime(2000 + y % 100, m, d, h, mi, s, 1000 * ms, UTC), "harp", True)
             for y, m, d, h, mi, s, ms, _, _ in rows
         ]
-    except (struct.error, ValueError):
+    except (struct.error, IndexError, ValueError):
         rows = []
     starts = [(row[7] - rows[0][7]) // layout.encoding.frame_bytes for row in rows]
     if not starts or starts != sorted(starts):
