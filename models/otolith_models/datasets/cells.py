@@ -47,8 +47,8 @@ _HEADINGS = {
 _AUDACITY_BAND_MARK = "\\"
 # Where Otolith's labels say that they are, since Audacity has no place for a file or channel.
 _AUDACITY_PLACE = re.compile(
-    r" \[(?:(?P<offset_s>\d+\.\d{6}) s in (?P<file>.{1,4096}?))?"
-    r"(?:(?:, |(?<=\[))channel (?P<channel>\d+))?(?<!\[)\]$"
+    r"\s\[(?:(?P<offset_s>\d+\.\d{6})\ss\sin\s(?P<file>.{1,4096}?))?"
+    r"(?:(?:,\s|(?<=\[))channel\s(?P<channel>\d+))?(?<!\[)\]$"
 )
 _MOST_LABEL_LETTERS = 5000
 # Marks of byte order, zero-width spaces, padding and a terminal's colours: a label looks the same.
