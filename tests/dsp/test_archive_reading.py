@@ -152,6 +152,17 @@ def test_an_unreadable_file_is_named_with_its_cause_and_the_rest_go_on(content, 
     assert run.pieces[0].file.endswith("b.wav")
 
 
+@pytest.mark.parametrize("content", [FLAC, FLAC_OF_NO_LENGTH], ids=["stated", "unknown"])
+def test_a_cut_flac_file_is_never_read_in_silence(content, tmp_path):
+    [run], [problem] = runs_of(tmp_path, {"a.flac": content[:40_000]})
+    with pytest.raises(OtolithError, match="cut or damaged after"):
+        read_audio(tmp_path / "a.flac")
+    faults = []
+    samples, _ = read_audio(tmp_path / "a.flac", faults.append)
+    assert list(map(str, faults)) == [problem]
+    np.testing.assert_array_equal(samples, SAMPLES[: run.frames])
+
+
 def test_an_absurd_length_is_not_believed(tmp_path):
     files = {
         "a.flac": patched(FLAC, b"fLaC", 21, b"\xff" * 5),
@@ -244,6 +255,7 @@ _SEEDS = [
     wav(COUNTS[:200].astype("<i4") << 8, form=SLOTS),
     *(encoded(kind, samples=SAMPLES[:200]) for kind in ("RF64", "W64", "AIFF", "WAVEX", "FLAC")),
     *(encoded(kind, samples=SAMPLES[:200]) for kind in ("OGG", "MP3")),
+    encoded("FLAC", samples=np.repeat(SAMPLES[:30], 1000)),
 ]
 _EDITS = st.lists(
     st.tuples(

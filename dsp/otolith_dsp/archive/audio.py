@@ -100,7 +100,9 @@ class AudioFile:
         if self.frames is None:
             return None
         held_s, stated_s = self.frames / self.rate_hz, self._stated_frames / self.rate_hz
-        stated = f" of the {stated_s:.1f} s that its header states" if stated_s > held_s else ""
+        stated = ""
+        if self.frames < self._stated_frames != decoding.UNKNOWN_FRAMES:
+            stated = f" of the {stated_s:.1f} s that its header states"
         if not self.frames:
             cause = "holds no samples"
         elif self.is_cut:
@@ -137,6 +139,9 @@ class AudioFile:
                 yield block
             if is_empty and not first and end is None:
                 raise OtolithError("holds no samples")
+        # A decoder fails at the cut, so a caller that never asks for `fault` still hears of it.
+        if end is None and self._format == "FLAC" and (fault := self.fault):
+            raise fault
 
     @cached_property
     def _is_whole(self) -> bool | None:
@@ -147,7 +152,9 @@ class AudioFile:
             if self._format == "OGG" and not decoding.ogg_is_closed(self._file, self._size):
                 return False
             if self._stated_frames == decoding.UNKNOWN_FRAMES:
-                return None
+                is_flac = self._format == "FLAC"
+                is_cut = is_flac and not Flac(self._file, self._size).ends_in_a_whole_block()
+                return False if is_cut else None
             if self._format == "MP3":
                 stated_bytes = decoding.mp3_stated_bytes(self._file)
                 return None if stated_bytes is None else stated_bytes <= self._size

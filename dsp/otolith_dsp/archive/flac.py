@@ -64,6 +64,10 @@ class Flac:
                     return block.end
         return 0
 
+    def ends_in_a_whole_block(self) -> bool:
+        last = next(self._blocks_backwards(), None)
+        return last is not None and last.end == self.frames()
+
     def cells(self, first: int, end: int) -> Iterator[tuple[int, Floats]]:
         """Each block that decodes, with its place, from the one that holds `first`.
 

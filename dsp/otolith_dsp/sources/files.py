@@ -77,10 +77,18 @@ def _walk(path: Path, parents: set[str], on_problem: ProblemHandler, named: bool
 def read_audio(path: PathName, on_fault: ProblemHandler | None = None) -> tuple[Floats, int]:
     """A whole recording as (frames, channels), and its sample rate in hertz.
 
-    A file with a wrong length in its header is read regardless, and `on_fault` is told.
+    A wrong length in the header is put right. `on_fault` is told of that, and of damage, which
+    raises without it.
     """
     with AudioFile(path) as audio:
-        samples = np.concatenate(list(audio.blocks()))
-        if on_fault and (fault := audio.fault):
+        blocks: list[Floats] = []
+        try:
+            blocks.extend(audio.blocks())
+            fault = audio.fault if on_fault else None
+        except OtolithError as error:
+            if not (on_fault and blocks):
+                raise
+            fault = error
+        if on_fault and fault:
             on_fault(fault)
-        return samples, audio.rate_hz
+        return np.concatenate(blocks), audio.rate_hz
