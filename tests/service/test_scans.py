@@ -227,3 +227,16 @@ def test_confidence_is_the_chance_of_a_call_however_rare_calls_are_and_few_have_
     slope, offset = calibrate([(*peak, 1) for peak in zip(scores, is_boxed, strict=True)])
     assert expit(slope * scores + offset).sum() == pytest.approx(is_call.sum(), rel=0.15)
     assert (slope, offset) == pytest.approx((1, np.log(0.02)), abs=0.4)
+
+
+def test_a_run_cut_into_tasks_has_the_calls_of_an_unbroken_scan(
+    trained, cli, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("otolith.batch.tasks.LEG_RANGE_S", (60, 60))
+    soundfile.write(tmp_path / "a.wav", sea(7, np.arange(1, 394, 6), 400), RATE_HZ)
+    # So few false alarms that faint calls are the scan's alone.
+    whole = otolith.detect(tmp_path, model=trained[0], false_alarms_per_hour=0.001)
+    expected = [detection.to_dict() for detection in whole]
+    assert sum(row["label"] == "up" for row in expected) > 40
+    output = cli("detect", tmp_path, "--model", trained[0], "--false-alarms-per-hour", 0.001)[1]
+    assert [json.loads(line) for line in output.splitlines()] == expected

@@ -84,11 +84,12 @@ class Journal:
         query = "SELECT report FROM reports WHERE batch = ? AND task = ? ORDER BY rowid"
         with self._faults():
             for (text,) in self._database.execute(query, (self._batch, task)):
-                report = Report(**json.loads(text))
+                saved = json.loads(text)
+                report = Report(**saved)
                 report.heard_s = [(start_s, end_s) for start_s, end_s in report.heard_s]
                 report.found = [
                     Found(Detection(**dict(zip(FIELDS, values, strict=True))), stream_s)
-                    for stream_s, *values in report.found
+                    for stream_s, *values in saved["found"]
                 ]
                 yield report
 
@@ -97,7 +98,7 @@ class Journal:
             (each.stream_s, *(getattr(each.detection, name) for name in FIELDS))
             for each in report.found
         ]
-        text = json.dumps(vars(report) | {"found": found, "notes": []})
+        text = json.dumps(vars(report) | {"found": found})
         with self._faults():
             self._database.execute(
                 "INSERT INTO reports VALUES (?, ?, ?)", (self._batch, task, text)

@@ -117,16 +117,13 @@ class Batch:
         run = self.runs[report.run]
         spans = tuple(report.heard_s)
         stretch = Stretch(
-            run, report.start_s, report.end_s, report.ends_run, spans, report.found, (), is_resumed
+            run, report.start_s, report.end_s, report.ends_run, spans, report.found, is_resumed
         )
-        notes = iter(report.notes)
         for sink in self.sinks:
-            own = stretch
-            if sink.tap is not None and report.notes:
-                own = replace(own, notes=(next(notes),))
             if sink.wants_clips and run.can_split and not is_resumed:
-                own = replace(own, found=_with_clips(run, report.found))
-            sink.add(own)
+                sink.add(replace(stretch, found=_with_clips(run, report.found)))
+            else:
+                sink.add(stretch)
 
 
 def _with_clips(run: Run, found: Sequence[Found]) -> Iterable[Found]:

@@ -5,13 +5,13 @@ import logging
 import math
 import time
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from otolith.batch.sinks import Found, Tap
-from otolith.batch.tasks import Leg, Task
+from otolith.batch.sinks import Found
+from otolith.batch.tasks import Task
 from otolith.pipeline import Settings, Version, describe_failure
 from otolith_dsp.arrays import Floats
 from otolith_dsp.errors import OtolithError
@@ -20,8 +20,6 @@ from otolith_dsp.sources.source import Take
 if TYPE_CHECKING:
     from otolith.station.clipping import Ring
 
-# Listeners hear this far past a leg's end, so that they can finish a minute that began in it.
-_LISTENED_TAIL_S = 60.0
 # How often a long search reports, by the clock.
 _REPORT_EVERY_S = 0.5
 
@@ -30,7 +28,7 @@ _REPORT_EVERY_S = 0.5
 class Report:
     """What was found from `start_s` to `end_s` of run number `run`.
 
-    `notes` has one result for each tap, in a leg's last report. `muted` counts bad samples by file.
+    A leg's last report has its `problems`, and in `muted` its count of bad samples by file.
     """
 
     run: int
@@ -40,7 +38,6 @@ class Report:
     ends_run: bool = False
     heard_s: list[tuple[float, float]] = field(default_factory=list)
     found: list[Found] = field(default_factory=list)
-    notes: list[Any] = field(default_factory=list)
     muted: dict[str, int] = field(default_factory=dict)
     problems: list[str] = field(default_factory=list)
 
@@ -50,7 +47,6 @@ class Job:
     """What all the tasks of a batch share. `folder` is where relative paths start on a cluster."""
 
     settings: Settings
-    taps: Sequence[Tap] = ()
     folder: Path | None = None
 
     def do(self, task: Task) -> list[Report]:
@@ -61,27 +57,12 @@ class Job:
     ) -> Iterator[Report]:
         for leg in task.legs:
             search = Search(self.settings, leg.run, leg.start_s, leg.end_s)
-            take = self._take(leg, search)
-            for report in search.reports(
-                take,
-                self.taps,
-                cuts_clips=wants_clips and not leg.audio.can_split,
-                is_eager=is_eager or getattr(leg.audio, "is_pipe", False),
-            ):
-                if self.folder is not None:
-                    own = f"{self.folder}/"
-                    report.problems = [text.removeprefix(own) for text in report.problems]
-                yield report
-
-    def _take(self, leg: Leg, search: "Search") -> Take:
-        take = leg.audio.take(on_problem=search.note_damage)
-        if self.folder is None:
-            return take
-        pieces = tuple(
-            replace(each, file=str(self.folder / each.file)) for each in leg.audio.pieces
-        )
-        blocks = replace(leg.audio, pieces=pieces).blocks(on_problem=search.note_damage)
-        return replace(take, blocks=blocks)
+            audio = leg.audio if self.folder is None else replace(leg.audio, base=str(self.folder))
+            yield from search.reports(
+                audio.take(on_problem=search.note_damage),
+                cuts_clips=wants_clips and not audio.can_split,
+                is_eager=is_eager or audio.is_pipe,
+            )
 
 
 class Search:
@@ -104,48 +85,40 @@ class Search:
     def reports(
         self,
         take: Take,
-        taps: Sequence[Tap] = (),
         *,
         cuts_clips: bool = False,
         is_eager: bool = False,
     ) -> Iterator[Report]:
         """With `is_eager`, a sound is reported as soon as none can come before it."""
-        pipeline, listeners = None, []
-        reached_s, is_searching = take.start_s, True
+        pipeline, reached_s = None, take.start_s
         due_s = time.monotonic() + _REPORT_EVERY_S
         try:
             pipeline = self._settings.pipeline(take)
             for block, from_s, to_s in self._blocks(take):
-                if is_searching:
-                    muted = pipeline.bad_samples
-                    versions = pipeline.feed_versions(block)
-                    if from_s == take.start_s:  # The pipeline has accepted these channels.
-                        listeners = [tap(take, self._start_s, self._end_s) for tap in taps]
-                        self._ring = _ring(take, self._settings) if cuts_clips else None
-                    if self._ring is not None:
-                        self._ring.add(block)
-                    self._hold(versions)
-                    if self._start_s <= from_s < self._end_s:
-                        self._count(take, block, from_s, to_s, pipeline.bad_samples - muted)
-                    is_searching = to_s < self._end_s or pipeline.settled_s < self._end_s
-                for listener in listeners:
-                    listener.feed(block)
+                muted = pipeline.bad_samples
+                versions = pipeline.feed_versions(block)
+                if cuts_clips:
+                    self._ring = self._ring or _ring(take, self._settings)
+                    self._ring.add(block)
+                self._hold(versions)
                 reached_s = to_s
-                if not is_searching:
-                    if not listeners or to_s >= self._end_s + _LISTENED_TAIL_S:
+                if self._start_s <= from_s < self._end_s:
+                    self._count(take, block, from_s, to_s, pipeline.bad_samples - muted)
+                if to_s >= self._end_s:
+                    if pipeline.settled_s >= self._end_s:
+                        pipeline = None  # All that it still holds is the next leg's.
                         break
                 elif (is_eager and self._waiting) or time.monotonic() >= due_s:
                     due_s = time.monotonic() + _REPORT_EVERY_S
-                    if self._report.start_s < (settled_s := pipeline.settled_s) < self._end_s:
+                    if self._report.start_s < (settled_s := pipeline.settled_s):
                         yield self._release(settled_s, settled_s)
         except OtolithError as error:
             self._problems.append(describe_failure(take, error))
-        if pipeline is not None and is_searching:
+        if pipeline is not None:
             self._hold(pipeline.flush_versions())
         ends_run = self._end_s == math.inf
         last = self._release(max(reached_s, self._start_s) if ends_run else self._end_s, math.inf)
         last.ends_leg, last.ends_run = True, ends_run
-        last.notes = [listener.close() for listener in listeners]
         last.muted, last.problems = dict(self._muted), self._problems
         yield last
 

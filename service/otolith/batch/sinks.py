@@ -1,16 +1,14 @@
 """Where the results of a batch go: tables, clips, pictures and the store all take this form."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, NamedTuple
 
 from otolith.detection import Detection
 
 if TYPE_CHECKING:
     from otolith.store.clips import Clip
     from otolith_dsp.archive.runs import Run
-    from otolith_dsp.arrays import Floats
-    from otolith_dsp.sources.source import Take
 
 
 class Found(NamedTuple):
@@ -34,8 +32,7 @@ class Stretch:
     that were really searched: less than all where a file is damaged, or the run was refused.
 
     `found` may be gone through any number of times, and clips are cut as it goes.
-    `notes` holds what this sink's own listeners returned. A `resumed` stretch was already added
-    to every sink by an interrupted run, and comes again with no clips and no notes.
+    A `resumed` stretch was added to every sink by an interrupted run, and comes with no clips.
     """
 
     run: "Run"
@@ -44,30 +41,13 @@ class Stretch:
     is_last: bool
     heard_s: tuple[tuple[float, float], ...]
     found: Iterable[Found]
-    notes: tuple[Any, ...] = ()
     resumed: bool = False
-
-
-class Listener(Protocol):
-    """Measures the raw audio where it is searched, which may be on another machine."""
-
-    def feed(self, block: "Floats") -> None: ...
-
-    def close(self) -> Any:
-        """A small result that can be pickled."""
-
-
-# Called with a take, and the seconds of the run from and to which the task answers for it (to
-# infinity at the run's end). Where the run allows, the take starts 90 s earlier and ends 60 s
-# later. It must be picklable.
-Tap = Callable[["Take", float, float], Listener]
 
 
 class Sink:
     """Is given every stretch of every run, in order, in the command's own process."""
 
     wants_clips = False
-    tap: Tap | None = None
 
     def add(self, stretch: Stretch) -> None:
         """What is not redone for a resumed stretch must be on disk when this returns.

@@ -11,16 +11,18 @@ from otolith_dsp.detection.detector import HISTORY_S, Detector
 from otolith_dsp.errors import OtolithError
 
 # Each leg searches the history before it again: a tenth of the first length, and 2.5% of the
-# second. Legs grow from one to the other once a run has this many.
+# second. Legs grow from one to the other once a batch has this many.
 LEG_RANGE_S, _PLENTY_OF_LEGS = (900.0, 3600.0), 64
+# A batch this long is still worth two cores.
+_SHORTEST_SHARED_S = 480.0
 # More than the longest event and the slowest scan need to settle. Only what is needed is read.
 _TAIL_S = 300.0
 # Work is counted in samples. Beyond its own, a second of audio costs about this many, and
 # starting and ending a detector as much as this many seconds.
 _SAMPLES_A_SECOND, _START_UP_S = 8_000, 5.0
-# About 0.2 s of work: far more than sending a task costs.
-_TASK_SAMPLES = 16_000_000
-# Counted for a file that does not state its length.
+# At least 0.1 s of work: far more than sending a task costs.
+_TASK_SAMPLES = 8_000_000
+# Counted for a pipe, whose length is not known.
 _USUAL_FILE_S = 600.0
 
 
@@ -69,11 +71,12 @@ def plan_tasks(runs: Sequence[Run], settings: Settings, wants_clips: bool) -> li
     tasks: list[Task] = []
     legs: list[Leg] = []
     work = 0.0
+    leg_s = _leg_s(sum((run.frames or 0) / run.rate_hz for run in runs))
     for number, run in enumerate(runs):
         # Clips of a run that cannot be sought are cut as it goes by, and are too much to send.
-        stays_here = getattr(run, "is_pipe", False) or (wants_clips and not run.can_split)
-        for leg in _legs(number, run, settings):
-            if legs and (stays_here or work + leg.work > _TASK_SAMPLES):
+        stays_here = run.is_pipe or (wants_clips and not run.can_split)
+        for leg in _legs(number, run, settings, leg_s):
+            if legs and (stays_here or work + leg.work > _TASK_SAMPLES or leg.first):
                 tasks.append(Task(tuple(legs)))
                 legs, work = [], 0.0
             if stays_here:
@@ -84,12 +87,19 @@ def plan_tasks(runs: Sequence[Run], settings: Settings, wants_clips: bool) -> li
     return [*tasks, Task(tuple(legs))] if legs else tasks
 
 
-def _legs(number: int, run: Run, settings: Settings) -> Iterator[Leg]:
+def _leg_s(batch_s: float) -> float:
+    shortest_s, longest_s = LEG_RANGE_S
+    if _SHORTEST_SHARED_S <= batch_s <= shortest_s:
+        return batch_s / 2
+    return min(max(batch_s / _PLENTY_OF_LEGS, shortest_s), longest_s)
+
+
+def _legs(number: int, run: Run, settings: Settings, leg_s: float) -> Iterator[Leg]:
     rate_hz = run.rate_hz
     history_s = HISTORY_S + (settings.model.scan_history_s if settings.model else 0)
     # One frame off the detector's own steps, so that no sound starts exactly on a cut.
     history = math.ceil(history_s * rate_hz) + 1
-    cuts = _cuts(run, settings, history)
+    cuts = _cuts(run, settings, history, leg_s)
     if not cuts:
         yield Leg(number, run, 0, None)
         return
@@ -99,12 +109,11 @@ def _legs(number: int, run: Run, settings: Settings) -> Iterator[Leg]:
         yield Leg(number, run.part(max(0, first - history), tail_end), first, end)
 
 
-def _cuts(run: Run, settings: Settings, history: int) -> list[int]:
+def _cuts(run: Run, settings: Settings, history: int, leg_s: float) -> list[int]:
     """Frames that lie `history` after a multiple of the detector's grid."""
     if not run.can_split or run.frames is None:
         return []
-    duration_s, (shortest_s, longest_s) = run.frames / run.rate_hz, LEG_RANGE_S
-    count = math.ceil(duration_s / min(max(duration_s / _PLENTY_OF_LEGS, shortest_s), longest_s))
+    count = math.ceil(run.frames / run.rate_hz / leg_s)
     if count <= 1:
         return []
     if count < _PLENTY_OF_LEGS:

@@ -12,6 +12,8 @@ from multiprocessing.connection import Connection
 from queue import SimpleQueue
 from typing import Any, Protocol
 
+from threadpoolctl import threadpool_limits
+
 from otolith.batch.searching import Job, Report
 from otolith.batch.tasks import Task
 
@@ -115,6 +117,7 @@ def _serve(job: Job, connection: Connection) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the command to handle.
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     logging.getLogger("otolith").disabled = True  # The command has given the warnings.
+    threadpool_limits(1)  # Each worker has one core.
     threading.Thread(target=_end_with_parent, daemon=True).start()
     with suppress(EOFError, OSError):
         while True:

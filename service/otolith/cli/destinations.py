@@ -79,9 +79,7 @@ class Destinations:
             store = StoreSink(self.data_dir, settings, runs, self.clips_gb)
             stores, identity = [stack.enter_context(closing(store))], store.identity
         journal, batch, is_resuming = None, "", False
-        if (path := self._journal_path()) and not any(
-            getattr(run, "is_pipe", False) for run in runs
-        ):
+        if (path := self._journal_path()) and not any(run.is_pipe for run in runs):
             from otolith.batch.journal import Journal, fingerprint
 
             journal = stack.enter_context(closing(Journal(path)))

@@ -88,6 +88,8 @@ def detect(
     to.check(overwrite, inputs)
     runs = find_runs(files, clocks, problems)
 
+    from threadpoolctl import threadpool_limits
+
     from otolith.batch.running import Batch
     from otolith.batch.searching import Job
     from otolith.batch.tasks import plan_tasks
@@ -97,8 +99,10 @@ def detect(
     settings = Settings(namer, band, false_alarms_per_hour, chosen, calibration)
     tasks = plan_tasks(runs, settings, to.wants_clips)
     with ExitStack() as stack:
+        # As in a worker: threads would gain nothing, and could round a sum another way.
+        stack.enter_context(threadpool_limits(1))
         journal, sinks = to.open(stack, runs, tasks, settings, overwrite, inputs)
-        job = Job(settings, [sink.tap for sink in sinks if sink.tap is not None])
+        job = Job(settings)
         done = journal.done if journal else ()
         left = [task for number, task in enumerate(tasks) if number not in done]
         workers = _start_workers(job, left, worker_count, scheduler)
