@@ -102,7 +102,7 @@ def test_a_box_lies_on_its_sound_and_an_update_moves_it(station, open_console):
 
 def test_boxes_keep_their_place_across_gaps_files_and_hours(station, open_console):
     places = open_console(station, "#/history").evaluate("""async () => {
-      const { Timeline, isIn, placeOf } = await import("./console/views/live/timeline.js");
+      const { Timeline, placeOf, spanIn } = await import("./console/views/live/timeline.js");
       const timeline = new Timeline(Array(256).fill([0, 0, 0]));
       const noon = (s) => new Date(Date.UTC(2020, 0, 1, 12, 0, s)).toISOString();
       const hear = (file, start_s, time, seconds) => {
@@ -110,7 +110,7 @@ def test_boxes_keep_their_place_across_gaps_files_and_hours(station, open_consol
         timeline.add(new Uint8Array(2 * 40 * seconds));
       };
       const find = (file, start_s, time, channel = 1) => timeline.runs
-        .filter((run) => isIn(run, { file, channel, start_s, end_s: start_s + 0.1, time }))
+        .filter((run) => spanIn(run, { file, channel, start_s, end_s: start_s + 0.1, time }))
         .map((run) => [timeline.runs.indexOf(run), Math.round(placeOf(run, start_s) - run.first)]);
       hear(null, 0, noon(0), 5);
       hear(null, 20, noon(20), 5);

@@ -24,6 +24,7 @@ from otolith_dsp.archive.runs import find_runs
 from otolith_dsp.errors import OtolithError
 from otolith_dsp.live.waterfall import COLUMN_S, ROWS
 from otolith_dsp.sources.replay import Replay
+from tests.dsp.recorders import harp
 from tests.service.support import Serving, Station, rows, sound
 from tests.service.test_storing import make, of_type, replay, run, stop_after
 
@@ -189,6 +190,30 @@ def test_the_same_bytes_at_another_time_are_another_recording(tmp_path, files, s
     for given in ([files[0], later], [later], [moved], [nameless]):
         store_files(tmp_path / "data", *given)
     assert [row["time"][:4] for row in detections(tmp_path / "data")] == ["2020"] * 2 + ["2021"] * 2
+
+
+def test_sounds_on_either_side_of_a_gap_within_a_file_stay_two(tmp_path, store_files):
+    [path] = record(tmp_path / "drive", sea(), file_s=60, name="A_130617_090000.x.wav")
+    content = path.read_bytes()
+    table = harp([(0, 0, 0), (0, 20, 0), (5, 0, 0)], 20 * RATE_HZ)
+    size = (len(content) + len(table) - 8).to_bytes(4, "little")
+    path.write_bytes(content[:4] + size + content[8:36] + table + content[36:])
+    store_files(tmp_path, path)
+    before = contents(tmp_path)
+    store_files(tmp_path, path)
+    assert contents(tmp_path) == before
+    assert [(round(row["start_s"]), row["time"][14:19]) for row in detections(tmp_path)] == [
+        (8, "00:08"),
+        (19, "00:19"),
+        (30, "00:30"),
+        (39, "00:39"),
+        (40, "05:00"),
+        (50, "05:10"),
+    ]
+    with Store(tmp_path) as store:
+        assert store.files() == [("replay", str(path), 60)]
+        assert sum(each.end_s - each.start_s for each in store.effort()[0]) == 60
+        assert store.effort()[0][-1].start_time == "2013-06-17T09:05:00.000Z"
 
 
 def test_a_zone_or_calibration_given_later_corrects_what_is_stored(tmp_path, cli):

@@ -55,6 +55,7 @@ class StoreSink(Sink):
         self._settings, self._trims = settings, clips_gb is not None
         self._entries: list[Entry] = []
         self._waiting_bytes = 0
+        self._never_set = threading.Event()
         self._stored: StoredRun | None = None
         self._survey: Iterator[float] | None = None
         self._surveyed_s = 0.0
@@ -77,7 +78,7 @@ class StoreSink(Sink):
 
     def _add(self, stretch: Stretch) -> None:
         stored = self._stored = self._stored or StoredRun(
-            stretch.run, STREAM, self._settings, self._store, self._submit, threading.Event()
+            stretch.run, STREAM, self._settings, self._store, self._submit, self._never_set
         )
         if stored.lacks(stretch.start_s, stretch.end_s):
             self._is_anything_new = True

@@ -113,9 +113,11 @@ class EffortLog:
         if self.period is None:
             # A take that opens with a few zeros is still heard from its start.
             start_s = self._seconds(first if period or first > self._take.rate_hz else 0)
-            # Dated from its end, since a step of the clock may lie within this block.
-            start_ms = None if end_ms is None else end_ms - round(1000 * (end_s - start_s))
-            self.period = self.span(start_s, end_s)._replace(start_ms=start_ms)
+            self.period = self.span(start_s, end_s)
+            if self._take.is_live:
+                # Dated from its end, since a step of the clock may lie within this block.
+                start_ms = None if end_ms is None else end_ms - round(1000 * (end_s - start_s))
+                self.period = self.period._replace(start_ms=start_ms)
             self._next_save_s = 0.0
         self.period = self.period._replace(end_s=end_s, end_ms=end_ms)
         if time.monotonic() >= self._next_save_s:

@@ -4,12 +4,14 @@ import hashlib
 import json
 import math
 import secrets
+import stat
 import threading
 from bisect import bisect_right
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from importlib.metadata import version
 from pathlib import Path
 
@@ -71,7 +73,9 @@ class StoredRun(Replayed):
         self._starts_s = [piece.run_frame / run.rate_hz for piece in run.pieces]
         self._end_s = math.inf if run.frames is None else run.frames / run.rate_hz
         self._marks: dict[int, Mark] = {}
-        self._claimed: dict[str, list[StoredPiece]] = {}
+        # What this run has claimed may not be on the disk yet.
+        self._key_of_file: dict[str, str] = {}
+        self._keys: set[str] = set()
         self._begun: deque[Mark] = deque()
         self._problems: set[str] = set()
         files = [(Path(each.file).name, each.first_frame, each.start_time) for each in run.pieces]
@@ -95,6 +99,7 @@ class StoredRun(Replayed):
         return [
             Spot(
                 mark.stored.key,
+                mark.stored.start_s,
                 *(
                     round(run_s + mark.shift_s, 6)
                     for run_s in (start_s, end_s, 0, self._end_s + _OVERHANG_S)
@@ -135,34 +140,35 @@ class StoredRun(Replayed):
         piece, rate_hz = self.run.pieces[index], self.run.rate_hz
         content = _fingerprint(piece.file, self.stream, self._settings, self._stop)
         content = content or secrets.token_hex(16)
+        file = piece.file.encode(errors="backslashreplace").decode()
         now = StoredPiece(
             key=content,
             start_s=round(piece.first_frame / rate_hz, 6),
             fingerprint=content,
             stream=self.stream,
-            file=piece.file.encode(errors="backslashreplace").decode(),
+            file=file,
+            name=Path(file).name,
             file_s=None if piece.file_frames is None else piece.file_frames / rate_hz,
             time=iso_time(piece.start_time) if piece.start_time else None,
             calibration=self._calibration,
         )
-        # What this run has claimed may not be on the disk yet, and outdates what is.
-        claimed = self._claimed.setdefault(content, [])
-        known, is_done = list(claimed), False
+        now, is_done = now._replace(key=self._key_for(piece, now)), False
         with suppress(StorageError):
-            is_done = self._store.has_replayed(content)
-            taken = {each.key for each in claimed}
-            known += [each for each in self._store.pieces(content) if each.key not in taken]
-        if piece.time_source in _OUTSIDE_THE_FILE:
-            same = [each for each in known if _is_same_recording(each, now)]
-            if known and not same:
-                now = now._replace(key=f"{content} {secrets.token_hex(4)}")
-            known = same
-        if known:
-            now = now._replace(key=known[0].key)
-        is_done |= any(_covers(each, now) for each in known)
-        claimed.append(now)
+            stored = self._store.piece_at(now.key, now.start_s)
+            is_done = _covers(stored, now) if stored else self._store.has_replayed(now.key)
         end_s = self._starts_s[index + 1] if index + 1 < len(self._starts_s) else self._end_s
         return Mark(piece, now, self._starts_s[index], end_s, is_done)
+
+    def _key_for(self, piece: Piece, now: StoredPiece) -> str:
+        if piece.file not in self._key_of_file:
+            key: str | None = now.fingerprint
+            with suppress(StorageError):
+                key = self._store.key_for(now, may_be_twin=piece.time_source in _OUTSIDE_THE_FILE)
+            if key is None or key in self._keys:
+                key = f"{now.fingerprint} {secrets.token_hex(8)}"
+            self._keys.add(key)
+            self._key_of_file[piece.file] = key
+        return self._key_of_file[piece.file]
 
 
 class Catchup:
@@ -233,18 +239,11 @@ class Catchup:
         self._on_problem(error)
 
 
-def _is_same_recording(stored: StoredPiece, now: StoredPiece) -> bool:
-    """Of two with the same bytes. One name may be read as another time, with another zone."""
-    return stored.time in (None, now.time) or Path(stored.file).name == Path(now.file).name
-
-
 def _covers(stored: StoredPiece, now: StoredPiece) -> bool:
     """A time, zone or calibration that is merely left out this time undoes nothing."""
-    if not stored.is_whole or (stored.key, stored.start_s) != (now.key, now.start_s):
-        return False
     lacks_zone = (stored.time or "").endswith("Z") and not (now.time or "").endswith("Z")
     has_time = now.time in (None, stored.time) or lacks_zone
-    return has_time and now.calibration in (None, stored.calibration)
+    return bool(stored.is_whole) and has_time and now.calibration in (None, stored.calibration)
 
 
 def _fingerprint(file: str, stream: str, settings: Settings, stop: threading.Event) -> str | None:
@@ -260,12 +259,20 @@ def _fingerprint(file: str, stream: str, settings: Settings, stop: threading.Eve
         float(settings.false_alarms_per_hour),
         settings.channels and sorted(set(settings.channels)),
     ]
-    digest = hashlib.sha256(json.dumps(how).encode())
     with suppress(OSError):
-        if Path(file).is_file():
-            with Path(file).open("rb") as content:
-                while not stop.is_set():
-                    if not (chunk := content.read(_READ_BYTES)):
-                        return digest.hexdigest()[:32]
-                    digest.update(chunk)
+        status = Path(file).stat()
+        if stat.S_ISREG(status.st_mode):
+            return _digest(json.dumps(how), file, (status.st_size, status.st_mtime_ns), stop)
     return None
+
+
+# A duty-cycled file is many runs, and is read once for them all. `state` only keys the cache.
+@lru_cache(maxsize=64)
+def _digest(how: str, file: str, state: tuple[int, int], stop: threading.Event) -> str | None:
+    digest = hashlib.sha256(how.encode())
+    with Path(file).open("rb") as content:
+        while chunk := content.read(_READ_BYTES):
+            if stop.is_set():
+                return None
+            digest.update(chunk)
+    return digest.hexdigest()[:32]

@@ -34,6 +34,7 @@ class StoredPiece(NamedTuple):
     fingerprint: str
     stream: str
     file: str
+    name: str
     file_s: float | None
     time: str | None
     calibration: str | None
@@ -41,9 +42,10 @@ class StoredPiece(NamedTuple):
 
 
 class Spot(NamedTuple):
-    """A sound in the seconds of one recording that it touches, and how far its run reaches."""
+    """A sound and how far its run reaches, in the file's seconds of a piece that it touches."""
 
     key: str
+    piece_s: float
     start_s: float
     end_s: float
     run_start_s: float
@@ -64,11 +66,25 @@ class Counterpart(NamedTuple):
     stands: bool
 
 
-def pieces_of(connection: Connection, fingerprint: str) -> list[StoredPiece]:
-    rows = connection.execute(
-        f"SELECT {', '.join(StoredPiece._fields)} FROM pieces WHERE fingerprint = ?", [fingerprint]
-    )
-    return [StoredPiece(*row) for row in rows]
+def key_for(connection: Connection, piece: StoredPiece, *, may_be_twin: bool) -> str | None:
+    """The key of its recording, or None for a twin: the bytes of a stored one, at another time.
+
+    One name is one recording, since another zone or format reads it as another time.
+    """
+    for condition in ("name = :name", "time = :time", "time IS NULL", "1"):
+        row = connection.execute(
+            f"SELECT key FROM pieces WHERE fingerprint = :fingerprint AND {condition} LIMIT 1",
+            piece._asdict(),
+        ).fetchone()
+        if row:
+            return None if may_be_twin and condition == "1" else str(row[0])
+    return piece.fingerprint
+
+
+def piece_at(connection: Connection, key: str, start_s: float) -> StoredPiece | None:
+    statement = "SELECT * FROM pieces WHERE key = ? AND start_s = ?"
+    row = connection.execute(statement, [key, start_s]).fetchone()
+    return StoredPiece(*row) if row else None
 
 
 def files(connection: Connection, streams: Collection[str]) -> list[StoredFile]:
@@ -115,9 +131,9 @@ class Ledger:
 
     def save_piece(self, piece: StoredPiece) -> None:
         self._execute(
-            """INSERT INTO pieces VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET
-            file = excluded.file, time = excluded.time, calibration = excluded.calibration,
-            is_whole = excluded.is_whole""",
+            """INSERT INTO pieces VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET
+            file = excluded.file, name = excluded.name, time = excluded.time,
+            calibration = excluded.calibration, is_whole = excluded.is_whole""",
             piece,
         )
 
@@ -129,7 +145,7 @@ class Ledger:
                 AND end_s > ? AND token != ?""",
                 [key, channel, start_s - _LOOK_BACK_S, start_s - _NEAR_S, hearing.token],
             ).fetchone()
-            for key, start_s, *_ in spots
+            for key, _, start_s, *_ in spots
         )
 
     def counterpart(
@@ -145,10 +161,11 @@ class Ledger:
             rows = self._execute(
                 """SELECT id, context, final, start_s, end_s, low_hz, high_hz FROM sounds
                 WHERE key = ? AND channel = ? AND start_s BETWEEN ? AND ? AND end_s >= ?
-                AND token != ?""",
+                AND token != ? AND piece_s IN (?, -1)""",
                 [
                     *(spot.key, fields["channel"], spot.start_s - _LOOK_BACK_S),
                     *(spot.end_s + _LEAST_S, spot.start_s - _LEAST_S, hearing.token),
+                    spot.piece_s,
                 ],
             )
             for id, context, final, start_s, end_s, low_hz, high_hz in rows:
@@ -165,11 +182,11 @@ class Ledger:
         self, hearing: Hearing, spots: Sequence[Spot], fields: dict[str, Any], *, final: bool
     ) -> None:
         self._execute("DELETE FROM sounds WHERE id = ?", [fields["id"]])
-        for key, start_s, end_s, *_ in spots:
+        for key, piece_s, start_s, end_s, *_ in spots:
             box = start_s, end_s, fields["low_hz"], fields["high_hz"]
             self._execute(
-                "INSERT OR IGNORE INTO sounds VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-                [key, fields["channel"], *box, fields["id"], *hearing, final],
+                "INSERT OR IGNORE INTO sounds VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                [key, fields["channel"], *box, fields["id"], piece_s, *hearing, final],
             )
 
 

@@ -175,18 +175,20 @@ _THIRD = """
 -- `replayed_files` goes on listing the files that were stored before there were runs.
 CREATE TABLE pieces (
     key TEXT NOT NULL, start_s REAL NOT NULL, fingerprint TEXT NOT NULL, stream TEXT NOT NULL,
-    file TEXT NOT NULL, file_s REAL, time TEXT, calibration TEXT, is_whole INTEGER NOT NULL,
-    UNIQUE (key, start_s)
+    file TEXT NOT NULL, name TEXT NOT NULL, file_s REAL, time TEXT, calibration TEXT,
+    is_whole INTEGER NOT NULL, UNIQUE (key, start_s)
 );
-CREATE INDEX pieces_by_content ON pieces (fingerprint);
+CREATE INDEX pieces_by_name ON pieces (fingerprint, name);
+CREATE INDEX pieces_by_time ON pieces (fingerprint, time);
 CREATE INDEX unzoned_pieces ON pieces (stream) WHERE time NOT GLOB '*Z';
 
--- A detection's box in the seconds of each recording that it touches.
+-- A detection's box for each piece that it touches, in that file's seconds. `piece_s` is where
+-- the piece starts, or -1 for a file that was stored as a whole.
 CREATE TABLE sounds (
     key TEXT, channel INTEGER, start_s REAL, end_s REAL NOT NULL,
-    low_hz REAL NOT NULL, high_hz REAL NOT NULL, id INTEGER,
+    low_hz REAL NOT NULL, high_hz REAL NOT NULL, id INTEGER, piece_s REAL,
     context TEXT NOT NULL, token TEXT NOT NULL, final INTEGER NOT NULL,
-    PRIMARY KEY (key, channel, start_s, id)
+    PRIMARY KEY (key, channel, start_s, id, piece_s)
 ) WITHOUT ROWID;
 CREATE INDEX sounds_by_id ON sounds (id);
 
@@ -196,7 +198,7 @@ INSERT INTO paths SELECT stream, json_extract(fields, '$.file') file, take FROM 
     WHERE file IS NOT NULL GROUP BY stream, file HAVING count(DISTINCT take) = 1;
 INSERT OR IGNORE INTO sounds SELECT key, json_extract(text, '$.channel'),
     json_extract(text, '$.start_s'), json_extract(text, '$.end_s'),
-    json_extract(text, '$.low_hz'), json_extract(text, '$.high_hz'), id, '', '', final
+    json_extract(text, '$.low_hz'), json_extract(text, '$.high_hz'), id, -1, '', '', final
 FROM (
     SELECT fingerprint key, id, final FROM replayed_events
     UNION ALL

@@ -265,9 +265,13 @@ class Store:
         [(seq,)] = self._read("SELECT max(seq) FROM messages")
         return seq or 0
 
-    def pieces(self, fingerprint: str) -> list[ledger.StoredPiece]:
+    def key_for(self, piece: ledger.StoredPiece, *, may_be_twin: bool) -> str | None:
         with self._database.reading() as connection:
-            return ledger.pieces_of(connection, fingerprint)
+            return ledger.key_for(connection, piece, may_be_twin=may_be_twin)
+
+    def piece_at(self, key: str, start_s: float) -> ledger.StoredPiece | None:
+        with self._database.reading() as connection:
+            return ledger.piece_at(connection, key, start_s)
 
     def has_replayed(self, fingerprint: str) -> bool:
         """Whether the whole file was stored under schema 1 or 2, which had no pieces."""

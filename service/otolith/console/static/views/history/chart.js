@@ -34,7 +34,7 @@ export function countChart({ starts, interval_s, counts, listened, untimed, unzo
   const describe = (index) => {
     if (index === null) return fill(readout, hint);
     const heard = rows.filter(([, values]) => values[index]).map(([label, values]) => `${labelText(label)} ${countText(values[index])}`);
-    const effort = listened[index] ? `listening ${percentText(listened[index])} of the time` : "not listening";
+    const effort = listened[index] ? `listening ${listened[index] < 0.01 ? "under 1%" : percentText(listened[index])} of the time` : "not listening";
     return fill(readout, el("b", {}, `${timeText(edge(index))} + ${durationText(interval_s)}`), ` · ${[effort, ...heard].join(" · ")}`);
   };
   const name = (label, values) =>
