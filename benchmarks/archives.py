@@ -22,10 +22,11 @@ SEA_S, FILE_S = 600, 5
 BEGAN = datetime(2024, 1, 1, tzinfo=UTC)
 
 
-def simulate(folder, rate_hz):
+def simulate(folder, rate_hz, sounds_per_minute):
     """Ten minutes, which longer recordings repeat."""
     path = folder / "sea.wav"
-    options = ["--duration", str(SEA_S), "--rate", str(rate_hz), "--seed", "1"]
+    options = ["--duration", str(SEA_S), "--rate", str(rate_hz), "--seed", "1", "--no-ships"]
+    options += ["--sounds-per-minute", str(sounds_per_minute)]
     subprocess.run([*OTOLITH, "simulate", "-o", path, *options], check=True, capture_output=True)
     return soundfile.read(path, dtype="int16")[0]
 
@@ -120,12 +121,13 @@ def main():
         __doc__,
         list(parts),
         rate_hz=(48_000, "sample rate"),
+        sounds_per_minute=(1.0, "a quiet sea leaves overheads nowhere to hide"),
         hours=(8.0, "length of the file that workers share"),
         files=(10_000, "how many five-second files"),
         gigabytes=(5.0, "size of the huge file"),
     )
     with tempfile.TemporaryDirectory() as folder:
-        sea = simulate(Path(folder), arguments.rate_hz)
+        sea = simulate(Path(folder), arguments.rate_hz, arguments.sounds_per_minute)
         detect(Path(folder) / "sea.wav", 1)  # compiles
     for name in arguments.only:
         with tempfile.TemporaryDirectory() as folder:

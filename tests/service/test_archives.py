@@ -26,6 +26,7 @@ from otolith.batch.running import Batch
 from otolith.batch.searching import Job
 from otolith.cli import progress
 from otolith.pipeline import Settings
+from otolith.tables.sinks import TableSink
 from otolith_dsp.archive.runs import Piece, Run, find_runs
 from otolith_dsp.detection.detector import HISTORY_S, Detector
 from tests.dsp.test_detector_invariants import busy
@@ -250,6 +251,22 @@ def test_muted_samples_are_counted_once_across_cuts(cli, tmp_path):
     soundfile.write(tmp_path / "a.wav", samples, RATE_HZ, "FLOAT")
     (said,) = cli("detect", tmp_path, *QUICKLY)[2]
     assert "a.wav: 1800 NaN" in said
+
+
+@pytest.mark.parametrize("share", [0.1, 0.9])
+def test_damage_in_any_leg_is_named_once_and_is_no_effort(cli, tmp_path, monkeypatch, share):
+    path = tmp_path / "a.flac"
+    soundfile.write(path, calls(range(5, 3600, 100), 3600), RATE_HZ)
+    with path.open("r+b") as file:
+        file.seek(round(share * path.stat().st_size))
+        file.write(bytes(path.stat().st_size // 15))
+    heard_s = []
+    monkeypatch.setattr(TableSink, "add", lambda _, stretch: heard_s.extend(stretch.heard_s))
+    status, _, (said,) = cli("detect", path, *QUICKLY, "--workers", 1)
+    assert status == 1
+    assert "a.flac: damaged" in said
+    # Effort is judged block by block, and a block is a minute at this rate.
+    assert 3600 - 250 < sum(end_s - start_s for start_s, end_s in heard_s) < 3600 - 100
 
 
 def test_only_the_file_that_kills_its_workers_is_lost(cli, drive, unbroken, monkeypatch):

@@ -50,7 +50,7 @@ class Batch:
                 self._deliver(report, is_resumed)
                 count += len(report.found)
                 muted.update(report.muted)
-                # Neighbouring legs both read the audio around a cut, and both meet its damage.
+                # Several legs may meet damage in one file.
                 for problem in report.problems:
                     is_sound = False
                     if problem not in told:

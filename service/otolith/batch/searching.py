@@ -11,10 +11,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from otolith.batch.sinks import Found
-from otolith.batch.tasks import Task
+from otolith.batch.tasks import Leg, Task
 from otolith.pipeline import Settings, Version, describe_failure
+from otolith_dsp.archive.runs import Run
 from otolith_dsp.arrays import Floats
 from otolith_dsp.errors import OtolithError
+from otolith_dsp.sources.files import ProblemHandler
 from otolith_dsp.sources.source import Take
 
 if TYPE_CHECKING:
@@ -59,14 +61,17 @@ class Job:
             search = Search(self.settings, leg.run, leg.start_s, leg.end_s)
             audio = leg.audio if self.folder is None else replace(leg.audio, base=str(self.folder))
             yield from search.reports(
-                audio.take(on_problem=search.note_damage),
+                replace(audio.take(), blocks=_blocks(audio, leg, search.note_damage)),
                 cuts_clips=wants_clips and not audio.can_split,
                 is_eager=is_eager or audio.is_pipe,
             )
 
 
 class Search:
-    """Finds the sounds that start from `start_s` to `end_s`; the take may reach beyond both."""
+    """Finds the sounds that start from `start_s` to `end_s`; the take may reach beyond both.
+
+    No block may lie across either.
+    """
 
     def __init__(
         self, settings: Settings, run: int = 0, start_s: float = 0.0, end_s: float = math.inf
@@ -74,7 +79,9 @@ class Search:
         self._settings, self._start_s, self._end_s = settings, start_s, end_s
         self._report = Report(run, start_s)
         self._waiting: list[tuple[float, tuple[int, int], Found]] = []
-        self._heard_s: list[tuple[float, float]] = []
+        # What was fed: from, to, and its file where it was all zeros.
+        self._spans: list[tuple[float, float, str | None]] = []
+        self._has_blanks = False
         self._muted: Counter[str] = Counter()
         self._problems: list[str] = []
         self._ring: Ring | None = None
@@ -94,7 +101,7 @@ class Search:
         due_s = time.monotonic() + _REPORT_EVERY_S
         try:
             pipeline = self._settings.pipeline(take)
-            for block, from_s, to_s in self._blocks(take):
+            for block, from_s, to_s in _timed(take):
                 muted = pipeline.bad_samples
                 versions = pipeline.feed_versions(block)
                 if cuts_clips:
@@ -110,7 +117,8 @@ class Search:
                         break
                 elif (is_eager and self._waiting) or time.monotonic() >= due_s:
                     due_s = time.monotonic() + _REPORT_EVERY_S
-                    if self._report.start_s < (settled_s := pipeline.settled_s):
+                    settled_s, is_in_doubt = pipeline.settled_s, self._has_blanks and not is_eager
+                    if self._report.start_s < settled_s and not is_in_doubt:
                         yield self._release(settled_s, settled_s)
         except OtolithError as error:
             self._problems.append(describe_failure(take, error))
@@ -121,17 +129,6 @@ class Search:
         last.ends_leg, last.ends_run = True, ends_run
         last.muted, last.problems = dict(self._muted), self._problems
         yield last
-
-    def _blocks(self, take: Take) -> Iterator[tuple[Floats, float, float]]:
-        """Each with its start and end, and none across an edge of the stretch answered for."""
-        rate_hz = take.rate_hz
-        edges = [round(s * rate_hz) for s in (self._start_s, self._end_s) if s < math.inf]
-        at = round(take.start_s * rate_hz)
-        for block in take.blocks:
-            first, last = at, at + len(block)
-            for end in (*(edge for edge in edges if first < edge < last), last):
-                yield block[at - first : end - first], at / rate_hz, end / rate_hz
-                at = end
 
     def _hold(self, versions: list[Version]) -> None:
         for version in versions:
@@ -147,20 +144,43 @@ class Search:
     def _count(self, take: Take, block: Floats, from_s: float, to_s: float, muted: int) -> None:
         if muted:
             self._muted[take.place_at(from_s).file or "the array"] += muted
-        if self._problems and not block.any():
-            return  # Zeros that keep the place of what could not be decoded are no effort.
-        if self._heard_s and self._heard_s[-1][1] == from_s:
-            from_s = self._heard_s.pop()[0]
-        self._heard_s.append((from_s, to_s))
+        # A decoder may name its damage only after the zeros that keep its place.
+        blank_file = None if block[-1:].any() or block.any() else take.place_at(from_s).file
+        self._has_blanks |= blank_file is not None
+        if self._spans and self._spans[-1][1:] == (from_s, blank_file):
+            from_s = self._spans.pop()[0]
+        self._spans.append((from_s, to_s, blank_file))
 
     def _release(self, end_s: float, before_s: float) -> Report:
         report, self._report = self._report, Report(self._report.run, end_s)
         report.end_s = end_s
         while self._waiting and self._waiting[0][0] < before_s:
             report.found.append(heapq.heappop(self._waiting)[-1])
-        spans = ((max(a, report.start_s), min(b, end_s)) for a, b in self._heard_s)
-        report.heard_s = [(a, b) for a, b in spans if a < b]
+        for from_s, to_s, blank_file in self._spans:
+            from_s, to_s = max(from_s, report.start_s), min(to_s, end_s)
+            is_lost = any(text.startswith(f"{blank_file}: ") for text in self._problems)
+            if from_s < to_s and not is_lost:
+                if report.heard_s and report.heard_s[-1][1] == from_s:
+                    from_s = report.heard_s.pop()[0]
+                report.heard_s.append((from_s, to_s))
+        self._spans = [span for span in self._spans if span[1] > end_s]
         return report
+
+
+def _blocks(audio: Run, leg: Leg, on_damage: ProblemHandler) -> Iterator[Floats]:
+    """A leg's own frames are read by themselves, so that it tells their damage and no other."""
+    if leg.first > audio.first:
+        yield from audio.blocks(audio.first, leg.first, on_problem=lambda _: None)
+    yield from audio.blocks(leg.first, leg.end, on_problem=on_damage)
+    if leg.end is not None:
+        yield from audio.blocks(leg.end, on_problem=lambda _: None)
+
+
+def _timed(take: Take) -> Iterator[tuple[Floats, float, float]]:
+    at = round(take.start_s * take.rate_hz)
+    for block in take.blocks:
+        yield block, at / take.rate_hz, (at + len(block)) / take.rate_hz
+        at += len(block)
 
 
 def warn_of_muted(muted: dict[str, int]) -> None:
