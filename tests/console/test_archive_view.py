@@ -22,7 +22,7 @@ def test_a_stored_archive_is_browsed_by_its_own_clock_with_its_levels(tmp_path, 
         expect(facts).to_contain_text(re.compile(r"energy\)14\d\.\d dB re 1 µPa"))
         expect(facts).to_contain_text("dB re 1 µPa²·s")
         page.keyboard.press("Escape")
-        page.get_by_label("Time", exact=True).select_option("24")
+        page.get_by_role("combobox").filter(has_text="Last hour").select_option("24")
         expect(page.get_by_text("filtered as if they were UTC")).to_be_visible()
 
 
