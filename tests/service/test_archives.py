@@ -323,14 +323,14 @@ def test_no_worker_outlives_the_command(cli, drive, unbroken, tmp_path, ending):
     assert list(tmp_path.iterdir()) == [output]
 
 
-def test_a_cluster_that_loses_a_worker_gives_the_same_rows(cli, drive, need, tmp_path, monkeypatch):
+def test_a_cluster_can_lose_a_worker_but_not_its_scheduler(cli, drive, need, tmp_path, monkeypatch):
     need(shutil.which("dask", path=os.path.dirname(sys.executable)), "needs Dask")  # noqa: PTH120
     dask, contact = [sys.executable, "-m", "dask"], tmp_path / "scheduler.json"
     local = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
     local += ["--scheduler-file", contact]
     options = {"cwd": tmp_path, "stderr": subprocess.DEVNULL}
     with ExitStack() as stack:
-        stack.enter_context(started(*dask, "scheduler", "--port", 0, *local, **options))
+        scheduler = stack.enter_context(started(*dask, "scheduler", "--port", 0, *local, **options))
         worker = [*dask, "worker", "--no-nanny", "--nthreads", 1, *local]
         workers = [stack.enter_context(started(*worker, **options)) for _ in range(2)]
         monkeypatch.chdir(drive.parent)  # The workers are elsewhere, and paths are relative.
@@ -345,7 +345,10 @@ def test_a_cluster_that_loses_a_worker_gives_the_same_rows(cli, drive, need, tmp
         monkeypatch.setattr(Batch, "_deliver", lambda *given: (workers[0].kill(), deliver(*given)))
         status, output, _ = cli("detect", drive.name, "--scheduler", address)
         assert workers[0].wait(PATIENCE_S) == -signal.SIGKILL
-    assert (status, output) == (0, expected)
+        assert (status, output) == (0, expected)
+        monkeypatch.setattr(Batch, "_deliver", lambda *_: (scheduler.kill(), scheduler.wait()))
+        status, _, said = cli("detect", drive.name, *QUICKLY, "--scheduler", address)
+        assert (status, said) == (1, [f"error: lost the Dask scheduler at {address}"])
 
 
 def test_a_log_is_told_the_time_remaining(cli, drive, monkeypatch):

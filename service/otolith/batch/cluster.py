@@ -32,7 +32,8 @@ class Cluster:
         self._dask: Any = distributed
         self._address, self._has_workers = address, True
         # Dask logs a traceback for each fault that is told here in one line.
-        logging.getLogger("distributed").setLevel(logging.CRITICAL)
+        for name in ("distributed", "distributed.client"):
+            logging.getLogger(name).setLevel(logging.CRITICAL)
         try:
             self._client = self._dask.Client(address, timeout=_CONNECT_S, set_as_default=False)
         except (OSError, ValueError) as error:

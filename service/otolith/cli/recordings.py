@@ -88,7 +88,7 @@ def detect(
     to.check(overwrite, inputs)
     runs = find_runs(files, clocks, problems)
 
-    from threadpoolctl import threadpool_limits
+    from threadpoolctl import threadpool_limits  # type: ignore[import-untyped]
 
     from otolith.batch.running import Batch
     from otolith.batch.searching import Job
