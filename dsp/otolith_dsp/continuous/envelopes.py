@@ -1,5 +1,6 @@
 """How the power of the broadband noise in a few bands varies over time, with tones left out."""
 
+from functools import lru_cache
 from itertools import pairwise
 
 import numpy as np
@@ -11,6 +12,7 @@ from otolith_dsp.continuous.frames import Frames, Layout, overlapped
 # Each band is just under a whole number of envelope rates wide, so its transform wastes nothing.
 _EDGES_HZ = (20.0, 200.0, 560.0, 1280.0, 2700.0)
 _NARROWEST_HZ = 40.0
+_FADES = 24  # each end is faded over the whole length divided by this
 _BLOCK_HZ = 2.0  # the spectrum is levelled in blocks this wide
 _FEWEST_BLOCK_BINS = 16  # so that noise alone seldom doubles a block's power
 _FLOOR_BLOCKS = 9
@@ -24,6 +26,20 @@ def running_median(values: Floats, count: int) -> Floats:
         np.arange(-(count // 2), values.shape[-1] + count // 2), 0, values.shape[-1] - 1
     )
     return np.sort(sliding_window_view(values[..., index], count, axis=-1))[..., count // 2]
+
+
+@lru_cache(maxsize=4)
+def _fade(points: int) -> Floats:
+    return (np.sin(np.pi / 2 * (np.arange(points) + 0.5) / points) ** 2).astype(np.float32)
+
+
+def transform_of(waveform: Floats) -> Complexes:
+    """Its spectrum, with the ends faded so that a loud tone makes no click where they meet."""
+    fade = _fade(max(1, len(waveform) // _FADES))
+    soft = waveform.copy()
+    soft[: len(fade)] *= fade
+    soft[-len(fade) :] *= fade[::-1]
+    return np.fft.rfft(soft, norm="forward")
 
 
 def _levelled(spectrum: Complexes, span_s: float) -> Complexes:
@@ -47,7 +63,7 @@ def envelope_bands_hz(layout: Layout) -> list[tuple[float, float]]:
 def envelopes(layout: Layout, frames: Frames, spectrum: Complexes) -> Floats:
     """(bands, time) power, each row with a mean of 1, or of 0 where the band is empty.
 
-    `spectrum` is the transform of the frames' whole waveform.
+    `spectrum` is `transform_of` the frames' whole waveform.
     """
     high = overlapped(frames.envelopes)
     points, span_s = high.shape[1], len(frames) * layout.hop_s
@@ -61,5 +77,7 @@ def envelopes(layout: Layout, frames: Frames, spectrum: Complexes) -> Floats:
         size = points * max(1, -(-len(bins) // points))
         parts = np.fft.ifft(bins, size).view(np.float32).reshape(points, -1)
         np.einsum("ij,ij->i", parts, parts, out=row)
+    faded = points // _FADES
+    rows[:lows, :faded] = rows[:lows, -faded:] = rows[:lows, faded:-faded].mean(axis=1)[:, None]
     rows /= rows.mean(axis=1, keepdims=True) + np.finfo(np.float32).tiny
     return rows

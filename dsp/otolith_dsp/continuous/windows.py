@@ -1,19 +1,18 @@
 """Sliding windows of unwhitened sound, for what lasts too long to be an event."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
+from functools import cached_property
 
 import numpy as np
 
 from otolith_dsp.arrays import Complexes, Floats
-from otolith_dsp.continuous.envelopes import envelope_bands_hz, envelopes
+from otolith_dsp.continuous.envelopes import envelope_bands_hz, envelopes, transform_of
 from otolith_dsp.continuous.frames import Frames, Layout, layout_for, overlapped
 from otolith_dsp.errors import OtolithError
 
 WINDOW_RANGE_S = (0.5, 120.0)
 _SHORTEST_STREAM_S = 0.9  # less says nothing of what is continuous
 _LANES = 4  # numpy transforms this many rows at once, in the time of one
-_FADE_POINTS = 64  # 11 ms, or longer at a low rate
 _MOST_BATCH_SAMPLES = 1 << 17  # a batch this long stays in the processor's cache
 
 
@@ -85,20 +84,6 @@ def waveform_of(frames: Frames) -> Floats:
     waveform = overlapped(frames.waveform)
     waveform -= frames.extremes[:, 1].mean()
     return waveform
-
-
-@lru_cache(maxsize=4)
-def _fade(points: int) -> Floats:
-    return (np.sin(np.pi / 2 * (np.arange(points) + 0.5) / points) ** 2).astype(np.float32)
-
-
-def transform_of(waveform: Floats) -> Complexes:
-    """Its spectrum, with the ends faded so that their meeting makes no click."""
-    fade = _fade(min(_FADE_POINTS, len(waveform) // 64))
-    soft = waveform.copy()
-    soft[: len(fade)] *= fade
-    soft[-len(fade) :] *= fade[::-1]
-    return np.fft.rfft(soft, norm="forward")
 
 
 class Windower:

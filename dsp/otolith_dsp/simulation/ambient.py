@@ -9,7 +9,7 @@ from otolith_dsp.sound import fast_size
 
 # A sample of 1 is this level re 1 uPa. The background then lies near -60 dB re full scale:
 # far above 16-bit rounding, and with room for sharp clicks.
-_FULL_SCALE_DB = 155.0
+FULL_SCALE_DB = 155.0
 _HYDROPHONE_CORNER_HZ = 6.0
 _HOP_S = 0.5  # frames twice this long shape the spectrum to 1 Hz
 # Turbulence, shipping, wind and thermal noise each wander by this much; the last never does.
@@ -25,6 +25,13 @@ def hop_frames(rate_hz: int) -> int:
 def frame_hz(rate_hz: int) -> Floats:
     """The frequencies at which `ShapedNoise` takes its spectrum."""
     return np.fft.rfftfreq(2 * hop_frames(rate_hz), 1 / rate_hz)
+
+
+def wind_db(khz: Floats, wind_m_per_s: float) -> Floats:
+    """The noise of the wind on the sea, in dB re 1 uPa^2/Hz."""
+    return np.asarray(
+        50 + 7.5 * np.sqrt(wind_m_per_s) + 20 * np.log10(khz) - 40 * np.log10(khz + 0.4)
+    )
 
 
 class ShapedNoise:
@@ -63,14 +70,12 @@ class Ambient:
             [
                 17 - 30 * np.log10(khz),
                 30 + 20 * shipping + 26 * np.log10(khz) - 60 * np.log10(khz + 0.03),
-                50 + 7.5 * np.sqrt(wind_m_per_s) + 20 * np.log10(khz) - 40 * np.log10(khz + 0.4),
+                wind_db(khz, wind_m_per_s),
                 -15 + 20 * np.log10(khz),
             ]
         )
         hydrophone = band(_HYDROPHONE_CORNER_HZ, np.inf, 3)(1000 * khz) ** 2
-        self._densities = (10 ** ((levels_db - _FULL_SCALE_DB) / 10) * hydrophone).astype(
-            np.float32
-        )
+        self._densities = (10 ** ((levels_db - FULL_SCALE_DB) / 10) * hydrophone).astype(np.float32)
         shape = (len(levels_db), _WANDER_TERMS)
         self._periods_s = np.exp(
             rng.uniform(np.log(_WANDER_PERIODS_S[0]), np.log(_WANDER_PERIODS_S[1]), shape)

@@ -9,12 +9,14 @@ from otolith_dsp.arrays import Floats
 from otolith_dsp.errors import OtolithError
 from otolith_dsp.simulation.ambient import Ambient, ShapedNoise, hop_frames
 from otolith_dsp.simulation.arrivals import Arrival
+from otolith_dsp.simulation.fleet import class_design
 from otolith_dsp.simulation.kinds import KINDS, check_carried
+from otolith_dsp.simulation.limits import check_range, check_recording, check_ships
 from otolith_dsp.simulation.propagation import Waveguide
 from otolith_dsp.simulation.ships import Ship
 from otolith_dsp.simulation.truth import Truth, band_power
+from otolith_dsp.simulation.weather import Weather
 
-_RATES_HZ = (1000, 384_000)
 _MOST_CHANNELS = 8
 _MOST_SOUNDS_PER_MINUTE = 600  # by then they are a chorus, and the truth table means little
 _LONGEST_LEAD_S = 600.0
@@ -24,17 +26,6 @@ _FIRST_SHIP_S = (20.0, 90.0)
 _SHIP_GAP_S = (60.0, 300.0)
 _SHIP_NOTICE_S = 60.0  # longer than any sound, whose SNR must allow for a ship yet to come
 _NOISE_TIMES = 3  # samples of the background over a sound's duration
-
-
-def _check_range(name: str, value: float, low: float, high: float) -> None:
-    if not low <= value <= high:
-        raise OtolithError(f"{name} must be from {low:g} to {high:g}, not {value:g}")
-
-
-def _check_recording(seed: int, rate_hz: int) -> None:
-    if seed < 0:
-        raise OtolithError(f"the seed must be 0 or more, not {seed}")
-    _check_range("the sample rate in Hz", rate_hz, *_RATES_HZ)
 
 
 def _noise_power(
@@ -52,10 +43,10 @@ def clip(
 
     `snr_db` is in the sound's band over its duration; None draws a clearly audible level.
     """
-    _check_recording(seed, rate_hz)
+    check_recording(seed, rate_hz)
     check_carried(kind, rate_hz)
-    _check_range("the lead in seconds", lead_s, 0, _LONGEST_LEAD_S)
-    _check_range("the SNR in dB", snr_db or 0, -_WIDEST_SNR_DB, _WIDEST_SNR_DB)
+    check_range("the lead in seconds", lead_s, 0, _LONGEST_LEAD_S)
+    check_range("the SNR in dB", snr_db or 0, -_WIDEST_SNR_DB, _WIDEST_SNR_DB)
     # With the name in the seed, two kinds never share their noise or their channel.
     sound_rng, noise_rng = np.random.default_rng([seed, *kind.encode()]).spawn(2)
     arrival = Arrival(sound_rng, kind, Waveguide(sound_rng), rate_hz)
@@ -85,18 +76,25 @@ class Sea:
         kinds: Sequence[str] | None = None,
         sounds_per_minute: float = 12,
         ships: bool = True,
+        ship_class: str | None = None,
+        ship_snr_db: float | None = None,
+        weather: bool = False,
     ) -> None:
-        _check_recording(seed, rate_hz)
-        _check_range("the number of channels", channels, 1, _MOST_CHANNELS)
-        _check_range("sounds per minute", sounds_per_minute, 0, _MOST_SOUNDS_PER_MINUTE)
+        check_recording(seed, rate_hz)
+        check_range("the number of channels", channels, 1, _MOST_CHANNELS)
+        check_range("sounds per minute", sounds_per_minute, 0, _MOST_SOUNDS_PER_MINUTE)
+        check_ships(ship_class, ship_snr_db)
+        self._ship_class, self._ship_snr_db = ship_class, ship_snr_db
         if kinds is None:
             kinds = [name for name, kind in KINDS.items() if kind.lowest_rate_hz <= rate_hz]
         for name in kinds:
             check_carried(name, rate_hz)
         self.rate_hz, self.channels, self.kinds = rate_hz, channels, tuple(kinds)
 
-        site_rng, noise_rng, self._sound_rng, self._ship_rng = np.random.default_rng(seed).spawn(4)
-        self._ambient = Ambient(site_rng, rate_hz)
+        rngs = np.random.default_rng(seed).spawn(5)
+        site_rng, noise_rng, self._sound_rng, self._ship_rng, weather_rng = rngs
+        self._weather = Weather(site_rng, weather_rng, rate_hz) if weather else None
+        self._ambient = self._weather or Ambient(site_rng, rate_hz)
         self._water = Waveguide(site_rng, channels)
         self._noise = ShapedNoise(noise_rng, rate_hz, channels, self._ambient.density(0))
         self._next_ship_s = self._ship_rng.uniform(*_FIRST_SHIP_S) if ships else np.inf
@@ -134,6 +132,10 @@ class Sea:
         self._made_frames += hop_frames(self.rate_hz)
         start_s, end_s = first / self.rate_hz, self._made_frames / self.rate_hz
         samples = self._noise.next_hop(self._ambient.density(end_s)).T
+        if self._weather:
+            drops, spells = self._weather.next_hop(start_s, len(samples))
+            samples += drops[:, None]
+            self._untold += spells
 
         self._schedule_ships(start_s)
         if self._ships and self._ships[0].start_s < end_s:
@@ -155,7 +157,16 @@ class Sea:
             self._ships.popleft()
         if self._next_ship_s < now_s + _SHIP_NOTICE_S:
             rng = self._ship_rng.spawn(1)[0]
-            ship = Ship(rng, self._ambient, self._water, self.rate_hz, self._next_ship_s)
+            design = class_design(rng, self._ship_class) if self._ship_class else None
+            ship = Ship(
+                rng,
+                self._ambient,
+                self._water,
+                self.rate_hz,
+                self._next_ship_s,
+                design=design,
+                snr_db=self._ship_snr_db,
+            )
             self._ships.append(ship)
             self._untold.append(ship.truth)
             self._next_ship_s = ship.end_s + self._ship_rng.uniform(*_SHIP_GAP_S)

@@ -5,54 +5,62 @@ from numpy.random import Generator
 
 from otolith_dsp.arrays import Floats
 from otolith_dsp.simulation.ambient import Ambient, ShapedNoise, hop_frames
+from otolith_dsp.simulation.fleet import Design, any_design
 from otolith_dsp.simulation.propagation import SOUND_SPEED_M_PER_S, Waveguide, absorption_db_per_m
-from otolith_dsp.simulation.synthesis import USABLE_SHARE_OF_RATE, band, overtones, vary
-from otolith_dsp.simulation.truth import Truth, band_power, extent
+from otolith_dsp.simulation.synthesis import USABLE_SHARE_OF_RATE, band, vary
+from otolith_dsp.simulation.truth import ShipTruth, band_power, extent
 
-_BLADE_LINES = 5
-_ENGINE_LINES = 8
 _SPECTRUM_TIMES = 9  # samples of the passage from which its band and SNR are worked out
 
 
 class Ship:
-    """One straight passage, from out of hearing to out of hearing."""
+    """One straight passage, from out of hearing to out of hearing.
+
+    What is not given is drawn. A ship that is not `passing` stays at its nearest.
+    """
 
     def __init__(
-        self, rng: Generator, ambient: Ambient, water: Waveguide, rate_hz: int, start_s: float
+        self,
+        rng: Generator,
+        ambient: Ambient,
+        water: Waveguide,
+        rate_hz: int,
+        start_s: float,
+        *,
+        duration_s: float | None = None,
+        design: Design | None = None,
+        snr_db: float | None = None,
+        passing: bool = True,
     ) -> None:
         self._rate_hz, self._hz, self._water = rate_hz, ambient.hz, water
-        self.start_s, self.end_s = start_s, start_s + vary(rng, 100, 300)
-        self._speed_m_per_s = rng.uniform(4, 10)
-        self._nearest_m = self._speed_m_per_s * (self.end_s - start_s) / rng.uniform(6, 12)
+        usual_s = vary(rng, 100, 300)
+        self.start_s, self.end_s = start_s, start_s + (duration_s or usual_s)
+        speed_m_per_s = rng.uniform(4, 10)
+        crossing_s = self.end_s - start_s if passing else usual_s
+        self._nearest_m = speed_m_per_s * crossing_s / rng.uniform(6, 12)
+        self._speed_m_per_s = speed_m_per_s if passing else 0.0
         self._echo_gain = rng.uniform(0.3, 0.6)
 
-        # From a merchant ship's slow screw to a boat's quick one, with the spectrum to match.
-        self.shaft_hz = vary(rng, 1.5, 14)
-        self.blades = int(rng.integers(3, 7))
+        design = design or any_design(rng)
+        self.shaft_hz, self.blades = design.shaft_hz, design.blades
         self._throb_hz = self.shaft_hz * np.array([1, 2, self.blades, 2 * self.blades])
-        self._throb_depths = rng.uniform([0.05, 0.02, 0.15, 0.03], [0.2, 0.08, 0.4, 0.12])
-        hump_hz = min(30 * self.shaft_hz * vary(rng, 0.7, 1.5), rate_hz / 5)
+        self._throb_depths = design.throb_depths
+        hump_hz = min(design.hump_hz, rate_hz / 5)
         self._cavitation = band(hump_hz / 2, np.inf)(self._hz) ** 2 / (
-            1 + (self._hz / hump_hz) ** 2
+            1 + (self._hz / hump_hz) ** design.fall
         )
         self._cavitation /= self._cavitation.sum() * self._hz[1]
         self._nepers_per_m = absorption_db_per_m(self._hz) * np.log(10) / 10
 
-        lines_hz = np.concatenate(
-            [
-                self.shaft_hz * self.blades * np.arange(1, _BLADE_LINES + 1),
-                vary(rng, 20, 70) * np.arange(1, _ENGINE_LINES + 1),
-                rng.choice([50, 60]) * np.array([1, 2, 6]),  # the generator
-            ]
-        )
-        gains = np.concatenate([overtones(rng, n, 3, 4) for n in (_BLADE_LINES, _ENGINE_LINES, 3)])
-        carried = lines_hz < USABLE_SHARE_OF_RATE * rate_hz
-        self.lines_hz = lines_hz[carried]
-        self._line_powers = gains[carried] ** 2 / (gains[carried] ** 2).sum() * vary(rng, 0.15, 0.8)
+        carried = design.lines_hz < USABLE_SHARE_OF_RATE * rate_hz
+        self.lines_hz, powers = design.lines_hz[carried], design.line_gains[carried] ** 2
+        self._line_powers = powers / powers.sum() * design.line_share
         self._line_cycles = rng.random(len(self.lines_hz))
 
+        usual_db = rng.uniform(3, 14)
         self._power = 1.0
-        self._power = 10 ** ((rng.uniform(3, 14) - self._measure(ambient).snr_db) / 10)
+        wanted_db = usual_db if snr_db is None else snr_db
+        self._power = 10 ** ((wanted_db - self._measure(ambient).snr_db) / 10)
         self.truth = self._measure(ambient)
         self._noise = ShapedNoise(rng, rate_hz, len(water.hydrophones_m), np.zeros(len(self._hz)))
 
@@ -97,6 +105,8 @@ class Ship:
 
     def _level(self, time_s: float) -> float:
         """Spherical spreading, tapered so that the passage has ends."""
+        if not self._speed_m_per_s:
+            return self._power
         along = np.clip((time_s - self.start_s) / (self.end_s - self.start_s), 0, 1)
         spreading = (self._nearest_m / self._range_m(time_s)) ** 2
         return float(self._power * spreading * np.sin(np.pi * along) ** 2)
@@ -113,14 +123,28 @@ class Ship:
         absorbed = np.exp(-self._nepers_per_m * range_m)
         return np.asarray(self._level(time_s) * self._cavitation * fringes * absorbed)
 
-    def _measure(self, ambient: Ambient) -> Truth:
+    def _measure(self, ambient: Ambient) -> ShipTruth:
         seconds = np.arange(self.start_s, self.end_s)
         heard_s = seconds[extent(np.array([self._level(second) for second in seconds]))]
         start_s, end_s = float(heard_s[0]), float(heard_s[-1])
+        if not self._speed_m_per_s:
+            start_s, end_s = self.start_s, self.end_s
         times_s = start_s + (end_s - start_s) * (np.arange(_SPECTRUM_TIMES) + 0.5) / _SPECTRUM_TIMES
         own = np.mean([self.density(time_s) for time_s in times_s], axis=0)
         background = np.mean([ambient.density(time_s) for time_s in times_s], axis=0)
         low_hz, high_hz = self._hz[extent(own)][[0, -1]].tolist()
         power, noise = (band_power(self._hz, each, low_hz, high_hz) for each in (own, background))
         snr_db = float(10 * np.log10(power / noise))
-        return Truth(start_s, end_s, low_hz, high_hz, "ship", "vessel", snr_db)
+        return ShipTruth(
+            start_s,
+            end_s,
+            low_hz,
+            high_hz,
+            "ship",
+            "vessel",
+            snr_db,
+            loudest_s=(self.start_s + self.end_s) / 2,
+            lines_hz=tuple(self.lines_hz[np.argsort(-self._line_powers)].tolist()),
+            shaft_hz=self.shaft_hz,
+            blade_hz=self.shaft_hz * self.blades,
+        )

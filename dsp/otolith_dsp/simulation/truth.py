@@ -23,6 +23,16 @@ class Truth:
     snr_db: float
 
 
+@dataclass(frozen=True)
+class ShipTruth(Truth):
+    """A ship's lines are as it sends them, with no Doppler shift, and the strongest is first."""
+
+    loudest_s: float
+    lines_hz: tuple[float, ...]
+    shaft_hz: float
+    blade_hz: float
+
+
 def extent(energy: Floats) -> slice:
     """The cells of a row in time or in frequency that hold its middle 99%."""
     total = np.cumsum(energy, dtype=np.float64)
