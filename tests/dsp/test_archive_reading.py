@@ -284,6 +284,18 @@ def test_any_mangled_file_gives_audio_or_a_one_line_problem(tmp_path_factory, se
     assert all(str(one).startswith(f"{path}: ") and "\n" not in str(one) for one in problems)
 
 
+def test_an_mp3_that_claims_years_of_audio_is_as_long_as_it_decodes(tmp_path):
+    soundfile.write(path := tmp_path / "a.mp3", np.sin(np.arange(8000.0)) / 2, 8000)
+    content = bytearray(path.read_bytes())
+    count_at = content.index(b"Xing") + 8
+    content[count_at : count_at + 4] = b"\x7f\xff\xff\xff"
+    path.write_bytes(content)
+    problems = []
+    (run,) = find_runs([path], Clocks(), problems.append)
+    assert run.frames == pytest.approx(8000, abs=2000)
+    assert "that its header states" in str(problems[0])
+
+
 def test_no_file_is_left_open(tmp_path):
     files = {"a.wav": wav(), "b.flac": FLAC[:9000], "c.wav": b"text", "d.wav": wav()[:30]}
     runs_of(tmp_path, files)

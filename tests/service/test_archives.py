@@ -369,6 +369,9 @@ def test_a_terminal_has_one_line_of_progress_that_is_then_erased(monkeypatch):
         with progress.Progress(1000, may_redraw=True) as tell:
             tell(10, 400)
             tell(500, 400)
-        shown = os.read(screen, 1000).decode().split("\r\x1b[K")
+        written = b""
+        while written.count(b"\r") < 3:  # A terminal passes each write on in its own time.
+            written += os.read(screen, 1000)
+        shown = written.decode().split("\r\x1b[K")
     os.close(screen)
     assert shown == ["", "41% done, 1 h 38 min remaining", "90% done, 40 s remaining", ""]

@@ -119,4 +119,4 @@ def test_a_damaged_file_gives_what_is_readable_and_then_its_problem(tmp_path):
     problems = []
     found = otolith.detect(path, classify=False, on_problem=problems.append)
     assert ping_starts_s(found) == list(PING_STARTS_S)
-    assert len(problems) == 1 and str(problems[0]).startswith(f"{path}: damaged after")
+    assert len(problems) == 1 and str(problems[0]).startswith(f"{path}: cut or damaged after")

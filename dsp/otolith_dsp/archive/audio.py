@@ -24,6 +24,8 @@ BLOCK_FRAMES = 65_536
 _MOST_BLOCK_SAMPLES = 1 << 20
 # An MP3 may end in tags, which the decoder does not read.
 _MP3_TAG_BYTES = 4096
+# More than any MP3 holds, or any Ogg file that is not mostly digital silence.
+_MOST_FRAMES_A_BYTE = 64
 
 
 class AudioFile:
@@ -155,6 +157,9 @@ class AudioFile:
                 is_flac = self._format == "FLAC"
                 is_cut = is_flac and not Flac(self._file, self._size).ends_in_a_whole_block()
                 return False if is_cut else None
+            is_incredible = self._stated_frames > _MOST_FRAMES_A_BYTE * self._size
+            if self._format in ("MP3", "OGG") and is_incredible:
+                return False if self._format == "MP3" else None
             if self._format == "MP3":
                 stated_bytes = decoding.mp3_stated_bytes(self._file)
                 return None if stated_bytes is None else stated_bytes <= self._size
