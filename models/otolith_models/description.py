@@ -66,6 +66,7 @@ class Description:
     credit: str = ""
     scans: list[Scan] = field(default_factory=list)
     retraining: dict[str, Any] = field(default_factory=dict)
+    window_s: float = 0.0
 
     def names_in_graph(self, scan: Scan) -> tuple[str, str]:
         """Of a scan's input and output."""
@@ -83,10 +84,12 @@ class Description:
             entries[_VERSION_KEY] = 1
         if not self.retraining:
             del entries["retraining"]
+        if not self.window_s:
+            del entries["window_s"]
         return {key: json.dumps(value) for key, value in entries.items()}
 
     @classmethod
-    def from_metadata(cls, metadata: Mapping[str, str]) -> "Description":
+    def from_metadata(cls, metadata: Mapping[str, str], kind: str = "events") -> "Description":
         """Raises OtolithError with the reason why this version cannot use the model."""
         if _VERSION_KEY not in metadata:
             raise OtolithError("it is an ONNX file, but not one made by `otolith train`")
@@ -97,7 +100,10 @@ class Description:
                     f"it is in format {version}, newer than the format {FORMAT_VERSION} "
                     "that this Otolith reads; upgrade Otolith"
                 )
-            stored = {"retraining": "{}", **({"scans": "[]"} if version < 2 else {}), **metadata}
+            if (own := json.loads(metadata["input_kind"])) != kind:
+                raise OtolithError(f"it takes {own!r}, and this needs a model that takes {kind!r}")
+            optional = {"retraining": "{}", "window_s": "0"}
+            stored = {**optional, **({"scans": "[]"} if version < 2 else {}), **metadata}
             entries = {f.name: json.loads(stored[f.name]) for f in fields(cls)}
             entries["scans"] = [Scan.from_entry(entry) for entry in entries["scans"]]
             description = cls(**entries)
@@ -112,12 +118,18 @@ class Description:
         named &= all({scan.label, UNKNOWN} <= {*self.labels} for scan in self.scans)
         if not (named and 0 <= self.least_confidence <= 1 and self.least_familiarity <= 1):
             raise ValueError
-        if self.input_kind != "events":
-            raise OtolithError(f"it takes {self.input_kind!r}, and this Otolith gives only events")
+        known = {name: view.settings for name, view in VIEWS.items()}
+        if self.input_kind == "windows":
+            from otolith_dsp.continuous.windows import WINDOW_RANGE_S
+            from otolith_dsp.features.window_views import WINDOW_VIEWS
+
+            known = {name: view.settings for name, view in WINDOW_VIEWS.items()}
+            if not (WINDOW_RANGE_S[0] <= self.window_s <= WINDOW_RANGE_S[1] and self.views):
+                raise ValueError
         if self.uses_absolute_level:
             raise OtolithError("it uses absolute level, and the input is not calibrated")
         for name, settings in self.views.items():
-            if name not in VIEWS or VIEWS[name].settings != settings:
+            if known.get(name) != settings:
                 raise OtolithError(
                     f"its {name!r} features come from another version of Otolith; train it again"
                 )

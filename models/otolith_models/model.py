@@ -3,11 +3,12 @@
 import hashlib
 import logging
 import os
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
@@ -51,21 +52,24 @@ class Answer:
     scores: dict[str, float]
 
 
-class Model:
-    """A trained model, or the built-in one. Several threads may use it at once.
+class ModelFile(ABC):
+    """What models of events and of windows share. Several threads may use one at once.
 
     With `content`, the path only names it.
     """
 
+    _INPUT_KIND: ClassVar[str]
+    _BUILTIN_PATH: ClassVar[Path]
+
     def __init__(
         self, path: str | os.PathLike[str] | None = None, *, content: bytes | None = None
     ) -> None:
-        file = BUILTIN_PATH if path is None else Path(path)
+        file = self._BUILTIN_PATH if path is None else Path(path)
         try:
             content = content or _read(file)
             self._session = open_session(content)
             metadata = self._session.get_modelmeta().custom_metadata_map
-            self.description = Description.from_metadata(metadata)
+            self.description = Description.from_metadata(metadata, self._INPUT_KIND)
             self._check_graph()
         except OtolithError as error:
             raise OtolithError(f"Cannot use the model {file}: {error}.") from error
@@ -77,16 +81,7 @@ class Model:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Pickled with its content, since another machine may not have the file."""
-        return partial(Model, content=self._content), (self.path,)
-
-    @property
-    def scan_history_s(self) -> float:
-        """Scans that join a stream this much earlier find the same calls as from its start."""
-        return max((HISTORY_FRAMES * scan.lens.hop_s for scan in self.description.scans), default=0)
-
-    def warm_up(self) -> None:
-        """Compile or load its kernels now, so that live sound never waits."""
-        self.classify_sound(Sound.from_clip(np.random.default_rng(0).standard_normal(8_000), 4_000))
+        return partial(type(self), content=self._content), (self.path,)
 
     def check_band(self, low_hz: float, high_hz: float) -> None:
         """Refuses a band that holds none of the model's sounds, and names, once, any it lacks."""
@@ -105,6 +100,32 @@ class Model:
         if tuple(unheard) not in self._reported:
             self._reported.add(tuple(unheard))
             logging.getLogger("otolith").warning(message)
+
+    def _answer(self, scores: Floats, familiarity: float) -> Answer:
+        by_label = dict(zip(self.labels, scores.tolist(), strict=True))
+        best = self.labels[int(scores.argmax())]
+        is_named = self.description.names(by_label[best], familiarity)
+        return Answer(best if is_named else UNKNOWN, by_label[best], by_label)
+
+    @abstractmethod
+    def _check_graph(self) -> None:
+        """A trial run, so that a damaged file fails now and not at the first detection."""
+
+
+class Model(ModelFile):
+    """A trained model of events, or the built-in one."""
+
+    _INPUT_KIND = "events"
+    _BUILTIN_PATH = BUILTIN_PATH
+
+    @property
+    def scan_history_s(self) -> float:
+        """Scans that join a stream this much earlier find the same calls as from its start."""
+        return max((HISTORY_FRAMES * scan.lens.hop_s for scan in self.description.scans), default=0)
+
+    def warm_up(self) -> None:
+        """Compile or load its kernels now, so that live sound never waits."""
+        self.classify_sound(Sound.from_clip(np.random.default_rng(0).standard_normal(8_000), 4_000))
 
     def with_scans(
         self,
@@ -189,14 +210,7 @@ class Model:
         log_odds: Floats = self._session.run([output], self._blanks | {name: picture[None]})[0][0]
         return log_odds
 
-    def _answer(self, scores: Floats, familiarity: float) -> Answer:
-        by_label = dict(zip(self.labels, scores.tolist(), strict=True))
-        best = self.labels[int(scores.argmax())]
-        is_named = self.description.names(by_label[best], familiarity)
-        return Answer(best if is_named else UNKNOWN, by_label[best], by_label)
-
     def _check_graph(self) -> None:
-        """A trial run, so that a damaged file fails now and not at the first detection."""
         try:
             inputs = {item.name: item.shape for item in self._session.get_inputs()}
             views = {

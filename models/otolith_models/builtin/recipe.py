@@ -7,7 +7,7 @@ import argparse
 import json
 import sys
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -94,14 +94,15 @@ def _weighted(source: Sequence[Example], name: str) -> list[Example]:
     ]
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+def make_model(usage: str, output: Path, fit_to: Callable[[Path], Fitted]) -> None:
+    """The command line of either part's recipe."""
+    parser = argparse.ArgumentParser(description=usage)
     parser.add_argument("data", type=Path, metavar="DATA_FOLDER")
-    parser.add_argument("-o", "--output", type=Path, default=BUILTIN_PATH)
+    parser.add_argument("-o", "--output", type=Path, default=output)
     arguments = parser.parse_args()
     try:
         check_writable(arguments.output)
-        fitted = fit_builtin(gather(arguments.data))
+        fitted = fit_to(arguments.data)
         write_atomically(arguments.output, fitted.to_onnx())
     except OtolithError as error:
         sys.exit(str(error))
@@ -109,4 +110,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    make_model(__doc__, BUILTIN_PATH, lambda data: fit_builtin(gather(data)))

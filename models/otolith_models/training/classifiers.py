@@ -21,6 +21,7 @@ from otolith_dsp.arrays import Floats, Integers
 from otolith_models.training.cnn import fit_cnn
 from otolith_models.training.graph import Graph
 from otolith_models.training.kernels import fit_kernels
+from otolith_models.training.networks import fit_deep_networks, fit_selecting_network
 
 _MLP_UNITS = 32
 _UNITS_PER_CLASS = 6
@@ -145,6 +146,8 @@ CLASSIFIERS: dict[str, Callable[[Problem, np.random.Generator], Classifier]] = {
     "class_mlps": fit_class_mlps,
     "cnn": fit_cnn,
     "kernels": fit_kernels,
+    "selecting_network": fit_selecting_network,
+    "deep_networks": fit_deep_networks,
 }
 
 

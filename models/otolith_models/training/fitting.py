@@ -13,6 +13,7 @@ from threadpoolctl import threadpool_limits  # type: ignore[import-untyped]
 from otolith_dsp.arrays import Floats
 from otolith_dsp.features.summaries import band_of_ridges
 from otolith_dsp.features.views import VIEWS
+from otolith_dsp.features.window_views import WINDOW_VIEWS
 from otolith_models.description import UNKNOWN, Description
 from otolith_models.model import pooled
 from otolith_models.training.ensemble import Ensemble, calibrated
@@ -70,7 +71,7 @@ def fit(
     """Cross-validates by group, calibrates on the held-out scores, then fits on everything."""
     labels = sorted({example.label for example in examples})
     folds = deal_folds(examples, seed)
-    knows_novelty = all(member.classifier == "kernels" for member in recipe)
+    knows_novelty = any(member.classifier == "kernels" for member in recipe)
     if knows_novelty:
         penalties = penalties[:1]  # more make no difference to a ridge on likenesses
     steps, step_count = count(1), (len(folds) * len(penalties) + 1) * len(recipe)
@@ -123,7 +124,7 @@ def fit(
     )
     description = Description(
         labels=labels,
-        views={name: VIEWS[name].settings for name in views_of(recipe)},
+        views={name: {**VIEWS, **WINDOW_VIEWS}[name].settings for name in views_of(recipe)},
         members=[list(member) for member in recipe],
         fusion=fusion,
         least_confidence=_least_confidence(len(labels), knows_novelty),

@@ -1,0 +1,1 @@
+"""Models of continuous sound, which take sliding windows and not events."""

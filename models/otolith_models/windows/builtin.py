@@ -1,0 +1,27 @@
+"""The built-in model's two parts, as one answer for a clip."""
+
+from otolith_dsp.arrays import Floats
+from otolith_dsp.errors import OtolithError
+from otolith_models.description import UNKNOWN
+from otolith_models.model import Answer, Model
+from otolith_models.windows.model import WindowModel
+
+VESSEL, WEATHER = "vessel", "weather"
+
+
+def classify_with_both(
+    model: Model, window_model: WindowModel, samples: Floats, rate_hz: float
+) -> Answer:
+    """A call outranks the weather or the ship behind it. Otherwise the windows decide."""
+    of_events = model.classify_clip(samples, rate_hz)
+    try:
+        of_windows = window_model.classify_clip(samples, rate_hz)
+    except OtolithError:  # too short for a window
+        return of_events
+    return joined(of_events, of_windows)
+
+
+def joined(of_events: Answer, of_windows: Answer) -> Answer:
+    if of_windows.label == UNKNOWN or of_events.label not in (VESSEL, WEATHER, UNKNOWN):
+        return of_events
+    return of_windows
