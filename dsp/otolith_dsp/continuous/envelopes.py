@@ -4,10 +4,10 @@ from functools import lru_cache
 from itertools import pairwise
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from otolith_dsp.arrays import Complexes, Floats
 from otolith_dsp.continuous.frames import Frames, Layout, overlapped
+from otolith_dsp.continuous.noise import TINY, running_median
 
 # Each band is just under a whole number of envelope rates wide, so its transform wastes nothing.
 _EDGES_HZ = (20.0, 200.0, 560.0, 1280.0, 2700.0)
@@ -18,14 +18,6 @@ _FEWEST_BLOCK_BINS = 16  # so that noise alone seldom doubles a block's power
 _FLOOR_BLOCKS = 9
 _TONE_RATIO = 2.2  # of a block's power to its neighbours', at which it holds a tone
 _DEEPEST_LIFT = 1e-7  # of the strongest block: below it lies only leakage and rounding
-
-
-def running_median(values: Floats, count: int) -> Floats:
-    """Along the last axis, over an odd `count`. The ends are repeated, so a slope is kept."""
-    index = np.clip(
-        np.arange(-(count // 2), values.shape[-1] + count // 2), 0, values.shape[-1] - 1
-    )
-    return np.sort(sliding_window_view(values[..., index], count, axis=-1))[..., count // 2]
 
 
 @lru_cache(maxsize=4)
@@ -49,7 +41,7 @@ def _levelled(spectrum: Complexes, span_s: float) -> Complexes:
     parts = blocks.view(np.float32)
     powers = np.einsum("ij,ij->i", parts, parts)
     floor = np.maximum(running_median(powers, _FLOOR_BLOCKS), _DEEPEST_LIFT * powers.max())
-    gains = (powers < _TONE_RATIO * floor) / np.sqrt(floor + np.finfo(np.float32).tiny)
+    gains = (powers < _TONE_RATIO * floor) / np.sqrt(floor + TINY)
     return np.asarray((parts * gains[:, None]).view(np.complex64).ravel())
 
 
@@ -79,5 +71,5 @@ def envelopes(layout: Layout, frames: Frames, spectrum: Complexes) -> Floats:
         np.einsum("ij,ij->i", parts, parts, out=row)
     faded = points // _FADES
     rows[:lows, :faded] = rows[:lows, -faded:] = rows[:lows, faded:-faded].mean(axis=1)[:, None]
-    rows /= rows.mean(axis=1, keepdims=True) + np.finfo(np.float32).tiny
+    rows /= rows.mean(axis=1, keepdims=True) + TINY
     return rows
