@@ -1,5 +1,6 @@
 """One detection, the same in every interface."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from typing import Any
 
@@ -31,10 +32,20 @@ class Detection:
     peak_db: float | None = None
     sel_db: float | None = None
     level_unit: str | None = None
+    loudest_s: float | None = None
+    loudest_time: str | None = None
+    lines_hz: list[float] | None = None
+    shaft_hz: float | None = None
+    blade_hz: float | None = None
 
     def to_dict(self) -> dict[str, Any]:
         """The fields as plain values that JSON can hold."""
         return dict(vars(self))
+
+
+def is_continuous(fields: Mapping[str, Any]) -> bool:
+    """Whether a detection came from windows, as a ship or rain does. Older ones lack the field."""
+    return fields.get("loudest_s") is not None
 
 
 FIELDS = tuple(field.name for field in fields(Detection))

@@ -50,8 +50,9 @@ class Meter:
         # A sound that is announced before its fade has come is measured again.
         if not event.final and window.end + window.fade <= recent.end:
             self._measured[key] = window, exposure
-        if exposure is None:
-            return {}
+        return self.calibrated(channel, exposure) if exposure else {}
+
+    def calibrated(self, channel: int, exposure: Exposure) -> dict[str, Any]:
         offset_db, unit = self._calibration.of_channel(channel)
         levels = {name: round(db + offset_db, _DIGITS) for name, db in exposure._asdict().items()}
         return {**levels, "level_unit": unit}

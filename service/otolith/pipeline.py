@@ -1,11 +1,12 @@
-"""How a sample becomes a detection: one detector for each channel, then the model."""
+"""How a sample becomes a detection: for each channel a detector and the model, and beside
+them the slow path for continuous sound."""
 
-import os
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,18 +15,21 @@ from otolith.answers import answer_fields
 from otolith.detection import Detection
 from otolith.metering import Meter
 from otolith_dsp.arrays import Floats
-from otolith_dsp.detection.detector import Detector, warm_up
+from otolith_dsp.detection.detector import HISTORY_S, Detector, warm_up
 from otolith_dsp.detection.event import Event
 from otolith_dsp.errors import OtolithError
 from otolith_dsp.levels.calibration import Calibration
+from otolith_dsp.levels.exposure import Exposure
 from otolith_dsp.sound import heard_band
 from otolith_dsp.sources.source import Place, Take
 
 if TYPE_CHECKING:
-    from otolith_models.model import Model
+    from otolith.choosing import ModelChoice
+    from otolith.episodes import Episode, Tracker
+    from otolith_dsp.continuous.passage import Summary
+    from otolith_models.model import Answer, Model
     from otolith_models.scanning import ScanningDetector
-
-ModelChoice: TypeAlias = "Model | str | os.PathLike[str] | None"
+    from otolith_models.windows.model import WindowModel
 
 # Each channel has a detector's memory. More than this is mostly an array the wrong way round.
 MOST_CHANNELS = 32
@@ -51,8 +55,9 @@ class Version(_Triple):
 class Pipeline:
     """Finds and names the sounds in one unbroken stream, however it is cut into blocks.
 
-    `model` is a Model, the path of one, or None for the built-in one. `channels` chooses among
-    the input's, counting from 1. `stream`, `file`, `start_s` and `start_time` (with a zone) say
+    `model` is a model, the path of one, a list of one of events and one of windows, or None for
+    the built-in one. `channels` chooses among the input's, counting from 1.
+    `stream`, `file`, `start_s` and `start_time` (with a zone) say
     where the first sample lies. Where the clock drifts or files are joined, `place_at` replaces
     `file` and `start_time`. With `early`, `feed_versions` also gives unfinished sounds.
     `skipped_frames` came before the first sample, where a stream is joined in its middle.
@@ -62,7 +67,7 @@ class Pipeline:
         self,
         rate_hz: float,
         *,
-        model: ModelChoice = None,
+        model: "ModelChoice" = None,
         classify: bool = True,
         band_hz: tuple[float, float] | None = None,
         false_alarms_per_hour: float = 10.0,
@@ -90,9 +95,11 @@ class Pipeline:
         self._chosen = sorted(set(channels)) if channels is not None else None
         # The first is made now, so that a bad setting is refused before any audio is read.
         first = self._new_detector()
-        self._model = load_model(model) if classify else None
-        if self._model is not None:
-            self._model.check_band(*heard_band(band_hz, rate_hz))
+        self._model, self._window_model = load_models(model, classify)
+        for each in filter(None, (self._model, self._window_model)):
+            each.check_band(*heard_band(band_hz, rate_hz))
+        self._trackers: dict[int, Tracker] = {}
+        self._wanted_s = -math.inf, math.inf
         self._hearing = rate_hz, band_hz, early, skipped_frames
         self._detectors = {self._chosen[0] if self._chosen else 1: self._with_scans(first)}
         self._rate_hz, self._stream, self._start_s = rate_hz, stream, start_s
@@ -116,29 +123,47 @@ class Pipeline:
     def feed_versions(self, samples: ArrayLike) -> list[Version]:
         if self._ended:
             raise OtolithError("this pipeline was flushed; make a new one for more audio")
-        block = _as_block(samples)
+        block = as_block(samples)
         if not len(block):
             return []
         if block.shape[1] != self._channel_count:
             self._add_detectors(block.shape[1])
-        if self._meter.should_forget:
-            self._meter.forget_before(self.settled_s - self._start_s)
-        self._meter.add(block)
-        return [
-            self._describe(channel, event)
-            for channel, detector in self._detectors.items()
-            for event in detector.feed(np.ascontiguousarray(block[:, channel - 1]))
-        ]
+        if self._detectors and self._meter.should_forget:
+            settled_s = min(detector.settled_s for detector in self._detectors.values())
+            self._meter.forget_before(settled_s)
+            if self._seconds(settled_s) >= self._wanted_s[1]:
+                self._detectors = {}
+        if self._detectors:
+            self._meter.add(block)
+        versions = []
+        for channel in self._channels:
+            samples = np.ascontiguousarray(block[:, channel - 1])
+            if detector := self._detectors.get(channel):
+                versions += [self._of_event(channel, each) for each in detector.feed(samples)]
+            if tracker := self._trackers.get(channel):
+                versions += [self._of_episode(channel, each) for each in tracker.feed(samples)]
+        return versions
 
     def flush_versions(self) -> list[Version]:
         if self._ended:
             return []
         self._ended = True
         return [
-            self._describe(channel, event)
+            self._of_event(channel, event)
             for channel, detector in self._detectors.items()
             for event in detector.flush()
+        ] + [
+            self._of_episode(channel, episode)
+            for channel, tracker in self._trackers.items()
+            for episode in tracker.flush()
         ]
+
+    def limit_to(self, start_s: float, end_s: float) -> None:
+        """Only sounds that start in this stretch are wanted, which spares work outside it.
+
+        Call it before the first samples. Others may still be given.
+        """
+        self._wanted_s = start_s, end_s
 
     def use_model(self, model: "Model") -> None:
         """Name sounds with this model from now on. The search for them goes on undisturbed.
@@ -159,7 +184,8 @@ class Pipeline:
     @property
     def settled_s(self) -> float:
         """No detection still to come starts before this."""
-        return self._seconds(min(detector.settled_s for detector in self._detectors.values()))
+        searches = [*self._detectors.values(), *self._trackers.values()]
+        return self._seconds(min((each.settled_s for each in searches), default=math.inf))
 
     def _add_detectors(self, count: int) -> None:
         if self._channel_count is not None:
@@ -173,10 +199,16 @@ class Pipeline:
         if channels[-1] > count:
             raise OtolithError(f"there is no channel {channels[-1]}: the input has {count}")
         self._calibration.check(count)
-        self._channel_count = count
+        self._channel_count, self._channels = count, channels
         self._meter = Meter(self._rate_hz, channels, self._calibration)
         for channel in channels[1:]:
             self._detectors[channel] = self._with_scans(self._new_detector())
+        if self._window_model is not None:
+            from otolith.episodes import Tracker
+
+            for channel in channels:
+                tracker = self._trackers[channel] = Tracker(self._window_model, *self._hearing)
+                tracker.wanted_from_s = self._wanted_s[0] - self._start_s - 10**-_SECOND_DIGITS
 
     def _with_scans(self, detector: Detector) -> "Detector | ScanningDetector":
         return self._model.with_scans(detector, *self._hearing) if self._model else detector
@@ -186,38 +218,83 @@ class Pipeline:
         finer_s = round(self._start_s + float(since_start_s), _SECOND_DIGITS + 2)
         return round(finer_s, _SECOND_DIGITS)
 
-    def _describe(self, channel: int, event: Event) -> Version:
+    def _of_event(self, channel: int, event: Event) -> Version:
         key = (channel, event.number)
         earlier, answer = self._unfinished.pop(key, (None, {}))
         is_new = earlier is None or earlier.sound is not event.sound
         # A scan may change its mind about a sound that has not changed.
         if self._model is not None and (is_new or self._model.description.scans):
-            answer = answer_fields(self._model.classify_event(event))
-            answer["model"] = self._model.name
+            answer = answer_fields(self._name(self._model, event)) | {"model": self._model.name}
         if not event.final:
             self._unfinished[key] = (event, answer)
-        stream_s = self._seconds(event.start_s)
-        place = self._place_at(stream_s)
         interval_s = event.click_interval_s
-        detection = Detection(
-            stream=self._stream,
-            file=place.file,
-            channel=channel,
-            start_s=round(place.seconds, _SECOND_DIGITS),
-            end_s=round(place.seconds + self._seconds(event.end_s) - stream_s, _SECOND_DIGITS),
-            time=place.time,
-            time_source=place.time_source,
-            low_hz=round(float(event.low_hz), 1),
-            high_hz=round(float(event.high_hz), 1),
-            peak_hz=round(float(event.peak_hz), 1),
-            snr_db=round(float(event.snr_db), 1),
-            clipped=bool(event.clipped),
+        return self._version(
+            channel,
+            event,
+            event,
             click_count=event.click_count and int(event.click_count),
             click_interval_s=interval_s and round(float(interval_s), _SECOND_DIGITS),
             **answer,
             **self._meter.fields(channel, event),
         )
-        version = Version(key, event.final, detection)
+
+    def _name(self, model: "Model", event: Event) -> "Answer":
+        from otolith.choosing import is_builtin, without_continuous
+
+        answer = model.classify_event(event)
+        return without_continuous(answer) if is_builtin(model) else answer
+
+    def _of_episode(self, channel: int, episode: "Episode") -> Version:
+        assert self._window_model is not None
+        summary = episode.summary
+        return self._version(
+            channel,
+            episode,
+            summary,
+            model=self._window_model.name,
+            lines_hz=[round(float(hz), 2) for hz in summary.lines_hz] or None,
+            shaft_hz=summary.shaft_hz and round(float(summary.shaft_hz), 3),
+            blade_hz=summary.blade_hz and round(float(summary.blade_hz), 3),
+            loudest_s=episode.loudest_s,
+            **answer_fields(episode.answer),
+            **self._meter.calibrated(
+                channel, Exposure(summary.spl_db, summary.peak_db, summary.sel_db)
+            ),
+        )
+
+    def _version(
+        self,
+        channel: int,
+        sound: "Event | Episode",
+        box: "Event | Summary",
+        loudest_s: float | None = None,
+        **fields: Any,
+    ) -> Version:
+        stream_s = self._seconds(sound.start_s)
+        place = self._place_at(stream_s)
+
+        def in_file(since_start_s: float) -> float:
+            return round(place.seconds + self._seconds(since_start_s) - stream_s, _SECOND_DIGITS)
+
+        if loudest_s is not None:
+            fields["loudest_s"] = in_file(loudest_s)
+            fields["loudest_time"] = self._place_at(self._seconds(loudest_s)).time
+        detection = Detection(
+            stream=self._stream,
+            file=place.file,
+            channel=channel,
+            start_s=round(place.seconds, _SECOND_DIGITS),
+            end_s=in_file(sound.end_s),
+            time=place.time,
+            time_source=place.time_source,
+            low_hz=round(float(box.low_hz), 1),
+            high_hz=round(float(box.high_hz), 1),
+            peak_hz=round(float(box.peak_hz), 1),
+            snr_db=round(float(box.snr_db), 1),
+            clipped=bool(box.clipped),
+            **fields,
+        )
+        version = Version((channel, sound.number), sound.final, detection)
         version.stream_s = stream_s
         return version
 
@@ -231,17 +308,30 @@ class Settings:
     false_alarms_per_hour: float = 10.0
     channels: Sequence[int] | None = None
     calibration: Calibration = field(default_factory=Calibration)
+    window_model: "WindowModel | None" = None
+
+    @property
+    def history_s(self) -> float:
+        """A pipeline that starts this much earlier, on the detector's grid, finds the same."""
+        for_events_s = HISTORY_S + (self.model.scan_history_s if self.model else 0)
+        if self.window_model is None:
+            return for_events_s
+        from otolith.episodes import history_s
+
+        return max(for_events_s, history_s(self.window_model))
 
     def warm_up(self) -> None:
         """Compile or load every kernel now, the model's too, so that live sound never waits."""
         warm_up()
         if self.model is not None:
             self.model.warm_up()
+        if self.window_model is not None:
+            self.window_model.warm_up()
 
     def pipeline(self, take: Take, *, stream: str | None = None, early: bool = False) -> Pipeline:
         return Pipeline(
             take.rate_hz,
-            model=self.model,
+            model=(self.model, self.window_model),
             classify=self.model is not None,
             band_hz=self.band_hz,
             false_alarms_per_hour=self.false_alarms_per_hour,
@@ -255,10 +345,15 @@ class Settings:
         )
 
 
-def load_model(choice: ModelChoice) -> "Model":
-    from otolith_models.model import Model
+def load_models(
+    choice: "ModelChoice", classify: bool = True
+) -> "tuple[Model | None, WindowModel | None]":
+    """The model of events, and any of windows. Neither is imported for a run without them."""
+    if not classify:
+        return None, None
+    from otolith.choosing import choose_models
 
-    return choice if isinstance(choice, Model) else Model(choice)
+    return choose_models(choice)
 
 
 def describe_failure(take: Take, error: OtolithError) -> str:
@@ -267,7 +362,7 @@ def describe_failure(take: Take, error: OtolithError) -> str:
     return str(error) if named else f"{take.file}: {error}"
 
 
-def _as_block(samples: ArrayLike) -> Floats:
+def as_block(samples: ArrayLike) -> Floats:
     array = np.asarray(samples)
     if array.ndim not in (1, 2) or array.dtype.kind not in "fiu":
         raise OtolithError(

@@ -11,12 +11,12 @@ from shutil import which
 import pytest
 import yaml
 
+from otolith import Model
 from otolith.alerts.links import Undelivered
 from otolith.alerts.mqtt import Broker
 from otolith.alerts.parcels import Sender
 from otolith.alerts.rules import check_rule
 from otolith.alerts.settings import MqttSettings
-from otolith.pipeline import load_model
 from otolith.station.config import read_config
 from tests.service.destinations import (
     LOOPBACK,
@@ -37,7 +37,7 @@ def test_the_example_configuration_is_valid(tmp_path, uncommented):
     path = tmp_path / "otolith.toml"
     path.write_text(re.sub(r"(?m)^#(?=\S)", "", text) if uncommented else text)
     config = read_config(path)
-    check_rule("whales", config.alerts["whales"], load_model(None).labels, config.streams)
+    check_rule("whales", config.alerts["whales"], Model().labels, config.streams)
     assert config.host == LOOPBACK
     assert (config.mqtt is not None) == uncommented
 

@@ -38,7 +38,7 @@ import gc, numba, otolith.pipeline as p, otolith_dsp.simulation as simulation
 def loaded():
     kernels = [o for o in gc.get_objects() if type(o) is numba.core.registry.CPUDispatcher]
     return sum(len(kernel.signatures) for kernel in kernels)
-settings = p.Settings(p.load_model(None))
+settings = p.Settings(p.load_models(None)[0])
 settings.warm_up()
 before = loaded()
 pipeline = p.Pipeline(48_000, model=settings.model, early=True)

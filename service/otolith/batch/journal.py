@@ -22,12 +22,21 @@ _APPLICATION_ID = 0x4F746F6C
 
 def fingerprint(tasks: Sequence[Task], settings: Settings, destinations: object) -> str:
     """Changes with anything that could change a result, or where it goes."""
-    model = settings.model and settings.model.name
-    about = (version("otolith"), FIELDS, model, replace(settings, model=None), destinations)
+    models = [each and each.name for each in (settings.model, settings.window_model)]
+    rest = replace(settings, model=None, window_model=None)
+    about = (version("otolith"), FIELDS, models, rest, destinations)
     digest = hashlib.sha256(ascii(about).encode())
+    seen: set[tuple[int, int]] = set()
     for task in tasks:
-        digest.update(ascii(task).encode())
-        for piece in (piece for leg in task.legs for piece in leg.audio.pieces):
+        cuts = [(leg.run, leg.first, leg.end, leg.audio.rate_hz) for leg in task.legs]
+        digest.update(ascii((cuts, task.stays_here)).encode())
+        # Legs reach far into one another, and each piece counts once.
+        pieces = {(leg.run, each.run_frame): each for leg in task.legs for each in leg.audio.pieces}
+        for place, piece in pieces.items():
+            if place in seen:
+                continue
+            seen.add(place)
+            digest.update(ascii(piece).encode())
             with suppress(OSError):
                 status = Path(piece.file).stat()
                 digest.update(f"{status.st_size} {status.st_mtime_ns}".encode())

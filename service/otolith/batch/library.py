@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from otolith.batch.searching import Job, Report, Search, warn_of_muted
 from otolith.batch.tasks import Leg, Task
 from otolith.detection import Detection
-from otolith.pipeline import ModelChoice, Settings, load_model
+from otolith.pipeline import Settings, load_models
 from otolith_dsp.archive.runs import find_runs
 from otolith_dsp.archive.times import Clocks
 from otolith_dsp.arrays import Floats, Integers
@@ -26,12 +26,15 @@ from otolith_dsp.sources.files import (
 )
 from otolith_dsp.sources.source import Take
 
+if TYPE_CHECKING:
+    from otolith.choosing import ModelChoice
+
 
 def detect(
     audio: PathName | Iterable[PathName] | Floats | Integers,
     rate_hz: float | None = None,
     *,
-    model: ModelChoice = None,
+    model: "ModelChoice" = None,
     classify: bool = True,
     band_hz: tuple[float, float] | None = None,
     false_alarms_per_hour: float = 10.0,
@@ -46,9 +49,9 @@ def detect(
     An array is (frames,) or (frames, channels). Audio is read as the result is consumed.
     An input that fails raises OtolithError, unless `on_problem` takes it and lets the run go on.
     """
-    chosen_model = load_model(model) if classify else None
+    namer, window_model = load_models(model, classify)
     settings = Settings(
-        chosen_model, band_hz, false_alarms_per_hour, channels, calibration or Calibration()
+        namer, band_hz, false_alarms_per_hour, channels, calibration or Calibration(), window_model
     )
     clocks = Clocks(time_format, timezone)
     if isinstance(audio, np.ndarray):

@@ -20,7 +20,7 @@ from otolith_dsp.sources.files import ProblemHandler
 from otolith_dsp.sources.source import Take
 
 if TYPE_CHECKING:
-    from otolith.station.clipping import Ring
+    from otolith.batch.clips import PassingClips
 
 # How often a long search reports, by the clock.
 _REPORT_EVERY_S = 0.5
@@ -84,7 +84,7 @@ class Search:
         self._has_blanks = False
         self._muted: Counter[str] = Counter()
         self._problems: list[str] = []
-        self._ring: Ring | None = None
+        self._clips: PassingClips | None = None
 
     def note_damage(self, problem: OtolithError) -> None:
         self._problems.append(str(problem))
@@ -100,13 +100,14 @@ class Search:
         pipeline, reached_s = None, take.start_s
         due_s = time.monotonic() + _REPORT_EVERY_S
         try:
-            pipeline = self._settings.pipeline(take)
+            pipeline = self._settings.pipeline(take, early=cuts_clips)
+            pipeline.limit_to(self._start_s, self._end_s)
             for block, from_s, to_s in _timed(take):
                 muted = pipeline.bad_samples
                 versions = pipeline.feed_versions(block)
                 if cuts_clips:
-                    self._ring = self._ring or _ring(take, self._settings)
-                    self._ring.add(block)
+                    self._clips = self._clips or _clips(take, self._settings)
+                    self._clips.ring.add(block)
                 self._hold(versions)
                 reached_s = to_s
                 if self._start_s <= from_s < self._end_s:
@@ -132,13 +133,9 @@ class Search:
 
     def _hold(self, versions: list[Version]) -> None:
         for version in versions:
-            detection, start_s = version.detection, version.stream_s
-            if self._start_s <= start_s < self._end_s:
-                found = Found(detection, start_s)
-                if self._ring is not None:
-                    found = found._replace(
-                        clip=self._ring.cut(detection.channel, start_s, found.stream_end_s)
-                    )
+            start_s, clip = version.stream_s, self._clips.cut(version) if self._clips else None
+            if version.final and self._start_s <= start_s < self._end_s:
+                found = Found(version.detection, start_s, clip)
                 heapq.heappush(self._waiting, (start_s, version.key, found))
 
     def _count(self, take: Take, block: Floats, from_s: float, to_s: float, muted: int) -> None:
@@ -190,7 +187,7 @@ def warn_of_muted(muted: dict[str, int]) -> None:
         )
 
 
-def _ring(take: Take, settings: Settings) -> "Ring":
-    from otolith.station.clipping import Ring
+def _clips(take: Take, settings: Settings) -> "PassingClips":
+    from otolith.batch.clips import PassingClips  # Loads the store, which most batches do without.
 
-    return Ring(take, settings.channels)
+    return PassingClips(take, settings.channels)

@@ -7,7 +7,7 @@ from itertools import pairwise
 
 from otolith.pipeline import Settings
 from otolith_dsp.archive.runs import Run
-from otolith_dsp.detection.detector import HISTORY_S, Detector
+from otolith_dsp.detection.detector import Detector
 from otolith_dsp.errors import OtolithError
 
 # Each leg searches the history before it again: a tenth of the first length, and 2.5% of the
@@ -96,17 +96,25 @@ def _leg_s(batch_s: float) -> float:
 
 def _legs(number: int, run: Run, settings: Settings, leg_s: float) -> Iterator[Leg]:
     rate_hz = run.rate_hz
-    history_s = HISTORY_S + (settings.model.scan_history_s if settings.model else 0)
     # One frame off the detector's own steps, so that no sound starts exactly on a cut.
-    history = math.ceil(history_s * rate_hz) + 1
+    history = math.ceil(settings.history_s * rate_hz) + 1
     cuts = _cuts(run, settings, history, leg_s)
     if not cuts:
         yield Leg(number, run, 0, None)
         return
     for first, end in pairwise([0, *cuts, None]):
         assert first is not None
-        tail_end = end and end + round(_TAIL_S * rate_hz)
+        tail_end = end and round((_last_end_s(end / rate_hz, settings) + _TAIL_S) * rate_hz)
         yield Leg(number, run.part(max(0, first - history), tail_end), first, end)
+
+
+def _last_end_s(start_s: float, settings: Settings) -> float:
+    """By when a continuous sound that starts before `start_s` is over, or is split."""
+    if settings.window_model is None:
+        return start_s
+    from otolith.episodes import LONGEST_S
+
+    return (start_s // LONGEST_S + 1) * LONGEST_S
 
 
 def _cuts(run: Run, settings: Settings, history: int, leg_s: float) -> list[int]:

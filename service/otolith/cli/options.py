@@ -78,6 +78,14 @@ ModelFile = Annotated[
     Path | None,
     typer.Option(metavar="FILE", readable=False, help="A trained model, not the built-in one."),
 ]
+ModelFiles = Annotated[
+    list[Path] | None,
+    typer.Option(
+        metavar="FILE",
+        readable=False,
+        help="A trained model, not the built-in one. Twice for one of events and one of windows.",
+    ),
+]
 Classify = Annotated[bool, typer.Option(help="Name the sounds, or only find them.")]
 Band = Annotated[
     tuple[float, float] | None,

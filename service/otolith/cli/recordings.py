@@ -50,7 +50,7 @@ def detect(
     summary: options.Summary = None,
     data_dir: options.NewStore = None,
     clips_gb: ClipsBudget = None,
-    model: options.ModelFile = None,
+    model: options.ModelFiles = None,
     classify: options.Classify = True,
     band: options.Band = None,
     false_alarms_per_hour: options.FalseAlarms = 10.0,
@@ -82,7 +82,7 @@ def detect(
     to = Destinations(output, output_format, clips, spectrograms, summary, data_dir, clips_gb)
     problems = options.Problems()
     files = to.without_own_clips(find_audio(paths, problems), paths)
-    inputs = [*files, model] if model else files
+    inputs = [*files, *(model or ())]
     if not files:
         raise problems.exit()
     to.check(overwrite, inputs)
@@ -93,10 +93,10 @@ def detect(
     from otolith.batch.running import Batch
     from otolith.batch.searching import Job
     from otolith.batch.tasks import plan_tasks
-    from otolith.pipeline import Settings, load_model
+    from otolith.pipeline import Settings, load_models
 
-    namer = load_model(model) if classify else None
-    settings = Settings(namer, band, false_alarms_per_hour, chosen, calibration)
+    namer, window_model = load_models(model, classify)
+    settings = Settings(namer, band, false_alarms_per_hour, chosen, calibration, window_model)
     tasks = plan_tasks(runs, settings, to.wants_clips)
     with ExitStack() as stack:
         # As in a worker: threads would gain nothing, and could round a sum another way.

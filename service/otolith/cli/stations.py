@@ -93,7 +93,7 @@ def serve(
     data_dir: options.DataDir = None,
     clips_gb: options.Budget = None,
     recordings_gb: options.Budget = None,
-    model: options.ModelFile = None,
+    model: options.ModelFiles = None,
     classify: options.Classify = True,
     band: options.Band = None,
     false_alarms_per_hour: options.FalseAlarms = 10.0,

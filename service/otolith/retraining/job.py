@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any
 
+from otolith.detection import is_continuous
 from otolith.likeness import sound_in_box
 from otolith.retraining.comparing import compare
 from otolith.retraining.records import Card, Order
@@ -59,7 +60,10 @@ def retrain(order: Order, report: Callable[[str, float], None]) -> Card:
         sources = tuple(f"{store.uid} {stream} " for stream in order.streams)
     truth = {each.key: each.label for each in lessons}
     if not (used := sum(map(bool, truth.values()))):
-        raise OtolithError("no review has both a label and a clip; review some newer detections")
+        raise OtolithError(
+            "no review is of a transient with both a label and a clip; review some newer ones."
+            " For continuous sounds, use `otolith export` and `otolith train --window`"
+        )
 
     report("Simulating other sounds", _READING_SHARE)
     inherited = retrainer.prepare(highest_rate_hz, lambda key: key.startswith(sources))
@@ -114,7 +118,7 @@ def _choose(store: Store, streams: Collection[str]) -> tuple[list[Row], int]:
 
     def newest(reviews: list[ReviewState], labels: list[str]) -> list[Row]:
         query = DetectionQuery(streams=streams, reviews=reviews, labels=labels, limit=_DRAWN_FROM)
-        return store.detections(query).detections
+        return [row for row in store.detections(query).detections if not is_continuous(row)]
 
     def sample(groups: list[list[Row]], most: int) -> list[Row]:
         return shared_fairly([[row for row in rows if row["has_clip"]] for rows in groups], most)

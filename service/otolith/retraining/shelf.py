@@ -16,6 +16,7 @@ from otolith.store import Store
 from otolith_dsp.errors import OtolithError
 from otolith_models.description import UNKNOWN
 from otolith_models.model import BUILTIN_PATH, Model
+from otolith_models.windows.model import WindowModel
 
 logger = logging.getLogger("otolith")
 
@@ -38,9 +39,9 @@ def origin_of(model: Model) -> str:
     return "builtin" if model.path == BUILTIN_PATH else model.name.rpartition("-")[2]
 
 
-def labels_of(model: Model | None) -> set[str]:
-    """Every label that it can give a detection."""
-    return {*model.labels, UNKNOWN} if model else set()
+def labels_of(*models: Model | WindowModel | None) -> set[str]:
+    """Every label that they can give a detection."""
+    return {label for model in models if model for label in (*model.labels, UNKNOWN)}
 
 
 def remember_model(store: Store, stream: str, model: Model | None) -> None:

@@ -18,7 +18,7 @@ import platformdirs
 
 from otolith.alerts.outbox import Outbox
 from otolith.alerts.rules import check_rule
-from otolith.pipeline import Settings, load_model
+from otolith.pipeline import Settings, load_models
 from otolith.retraining.shelf import Shelf, labels_of, remember_model, remembered_models
 from otolith.server.access import arrange_access, given_token
 from otolith.server.ending import Ending
@@ -72,7 +72,7 @@ def run_station(
             )
         # With no folder no model was chosen, and a refusal need not leave one behind.
         if not os.access(folder, os.F_OK):
-            _check_rules(config, configured)
+            _check_rules(config, configured, settings)
         ending.be_careful()
         if throw_away:
             temporary = tempfile.TemporaryDirectory(prefix="otolith-", ignore_cleanup_errors=True)
@@ -90,7 +90,7 @@ def run_station(
         shelf = Shelf(store, configured or remembered_models(store))
         for problem in shelf.problems:
             logger.warning("%s", problem)
-        _check_rules(config, shelf.in_use)
+        _check_rules(config, shelf.in_use, settings)
         on_start()
         fate = "; its store is removed at exit" if throw_away else ""
         logger.info("Otolith %s, station %s%s", version("otolith"), config.name, fate)
@@ -124,27 +124,34 @@ def run_station(
 
 def _warmed_settings(config: Config) -> dict[str, Settings]:
     """Streams that name the same model share it."""
-    load = cache(load_model)
+    load = cache(load_models)
     settings = {}
     for name, stream in config.streams.items():
-        path = stream.model and Path(os.path.realpath(stream.model))
+        paths = tuple(Path(os.path.realpath(path)) for path in stream.model or ())
+        model, window_model = load(paths, stream.classify)
         settings[name] = Settings(
-            load(path) if stream.classify else None,
+            model,
             (stream.band[0], stream.band[1]) if stream.band else None,
             stream.false_alarms_per_hour,
             sorted(set(stream.channels)) if stream.channels else None,
-            calibration=stream.calibration,
+            stream.calibration,
+            window_model,
         )
     for one_for_each_model in {id(each.model): each for each in settings.values()}.values():
         one_for_each_model.warm_up()
     return settings
 
 
-def _check_rules(config: Config, models: Mapping[str, Model | None]) -> None:
+def _check_rules(
+    config: Config, models: Mapping[str, Model | None], settings: Mapping[str, Settings]
+) -> None:
     """Each against the models in use on the streams that it watches."""
     for name, rule in config.alerts.items():
         watched = rule.streams or config.streams
-        labels = {label for stream in watched for label in labels_of(models.get(stream))}
+        known = [stream for stream in watched if stream in settings]
+        labels = labels_of(
+            *(models.get(s) for s in known), *(settings[s].window_model for s in known)
+        )
         check_rule(name, rule, labels, config.streams)
 
 

@@ -118,7 +118,7 @@ class StoreSink(Sink):
     def _surveying(self, stored: StoredRun, first_frame: int) -> Iterator[float]:
         """Measures effort and levels, and says after each block how far it has come."""
         take = stored.run.take(first_frame, on_problem=stored.note_problem)
-        effort = RunEffort(stored, take, self, self._submit)
+        effort = RunEffort(stored, take, self, self._submit, self._settings.calibration)
         collapse = CollapseWatch(self._settings.channels)
         for item in watched(take, STREAM, collapse):
             if isinstance(item, Status):

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from otolith.detection import is_continuous
 from otolith.pipeline import Version
 from otolith.station.entries import Replayed, Sighting, Track
 from otolith.store.clips import Clip
@@ -19,6 +20,8 @@ MARGIN_S = 0.5
 LONGEST_CLIP_S, _MOST_CLIP_FRAMES = 60.0, 1 << 22
 # An event is final about 5 s after its end, and later where a model scans the stream.
 _LATEST_S = 15.0
+# A continuous sound's clip reaches this far either side of its loudest moment.
+_AROUND_LOUDEST_S = 10.0
 
 
 class Ring:
@@ -35,6 +38,10 @@ class Ring:
     @property
     def end_s(self) -> float:
         return self._start_s + self._recent.end / self._rate_hz
+
+    @property
+    def start_s(self) -> float:
+        return self._start_s + self._recent.first / self._rate_hz
 
     def add(self, block: Floats) -> None:
         self._recent.forget_before(self._recent.end - self._kept_frames)
@@ -59,6 +66,37 @@ class Ring:
 def stream_end_s(fields: dict[str, Any], stream_s: float) -> float:
     """The end of a detection that starts at `stream_s`, in the take's seconds."""
     return float(fields["end_s"] + (stream_s - fields["start_s"]))
+
+
+def clip_span_s(fields: dict[str, Any], stream_s: float) -> tuple[float, float]:
+    """What a detection's clip is of, in the take's seconds."""
+    end_s = stream_end_s(fields, stream_s)
+    if not is_continuous(fields):
+        return stream_s, end_s
+    loudest_s = fields["loudest_s"] + (stream_s - fields["start_s"])
+    return max(stream_s, loudest_s - _AROUND_LOUDEST_S), min(end_s, loudest_s + _AROUND_LOUDEST_S)
+
+
+class LoudestClips:
+    """Cuts each continuous sound's clip while it is in the ring, long before the sound is over."""
+
+    def __init__(self, ring: Ring) -> None:
+        self._ring = ring
+        self._held: dict[tuple[int, int], tuple[tuple[float, float], Clip]] = {}
+
+    def cut(self, version: Version) -> tuple[Clip, bool]:
+        """The best clip so far, and whether it is new."""
+        channel, ring = version.detection.channel, self._ring
+        span_s = start_s, end_s = clip_span_s(vars(version.detection), version.stream_s)
+        earlier = held = self._held.pop(version.key, None)
+        is_in_ring = (start_s + end_s) / 2 > ring.start_s
+        if held is None and not is_in_ring:
+            held = span_s, ring.cut(channel, ring.start_s, ring.start_s + end_s - start_s)
+        elif held is None or (is_in_ring and held[0] != span_s):
+            held = span_s, ring.cut(channel, *span_s)
+        if not version.final:
+            self._held[version.key] = held
+        return held[1], held is not earlier
 
 
 def in_file_seconds(clip: Clip, fields: dict[str, Any], stream_s: float) -> Clip:
@@ -87,6 +125,7 @@ class Clipper:
         self._ring, self._replay = ring, replay
         self._open: dict[tuple[int, int], Track] = {}
         self._short_of_margin: list[_Sound] = []
+        self._loudest = LoudestClips(ring)
 
     @property
     def waiting_from_s(self) -> float:
@@ -99,8 +138,13 @@ class Clipper:
     def sighting(self, version: Version) -> Sighting:
         track = self._open.pop(version.key, None) or Track(self._replay)
         sound = _Sound.of(track, version)
+        if is_continuous(sound.fields):
+            if not version.final:
+                self._open[version.key] = track
+            clip, is_new = self._loudest.cut(version)
+            return self._sighting(sound, clip if is_new or version.final else None, version.final)
         if version.final and sound.end_s + MARGIN_S <= self._ring.end_s:
-            return self._sighting(sound, final=True)
+            return self._sighting(sound, self._cut(sound), True)
         if version.final:
             self._short_of_margin.append(sound)
         else:
@@ -108,16 +152,16 @@ class Clipper:
         # Cutting anew only when it has doubled writes a long sound twice, not at every update.
         length_s = sound.end_s - sound.start_s + MARGIN_S
         if length_s < 2 * track.clip_s and track.file == version.detection.file:
-            return self._sighting(sound, final=False, with_clip=False)
+            return self._sighting(sound, None, False)
         track.clip_s, track.file = length_s, version.detection.file
-        return self._sighting(sound, final=False)
+        return self._sighting(sound, self._cut(sound), False)
 
     def with_margins(self, *, is_over: bool = False) -> Iterator[Sighting]:
         """The last clips of sounds that were final before the sound after them had come."""
         waiting, self._short_of_margin = self._short_of_margin, []
         for sound in waiting:
             if is_over or sound.end_s + MARGIN_S <= self._ring.end_s:
-                yield self._sighting(sound, final=True)
+                yield self._sighting(sound, self._cut(sound), True)
             else:
                 self._short_of_margin.append(sound)
 
@@ -128,13 +172,15 @@ class Clipper:
         """
         for version in versions:
             if track := self._open.pop(version.key, None):
-                yield self._sighting(_Sound.of(track, version), final=False)
+                sound = _Sound.of(track, version)
+                clip = None if is_continuous(sound.fields) else self._cut(sound)
+                yield self._sighting(sound, clip, False)
 
-    def _sighting(self, sound: _Sound, *, final: bool, with_clip: bool = True) -> Sighting:
+    def _cut(self, sound: _Sound) -> Clip:
+        return self._ring.cut(sound.fields["channel"], sound.start_s, sound.end_s)
+
+    def _sighting(self, sound: _Sound, clip: Clip | None, final: bool) -> Sighting:
         track, fields, start_s, end_s = sound
-        clip = None
-        if with_clip:
-            clip = self._ring.cut(fields["channel"], start_s, end_s)
-            clip = in_file_seconds(clip, fields, start_s)
+        clip = clip and in_file_seconds(clip, fields, start_s)
         spots = self._replay.spots(start_s, end_s) if self._replay else ()
         return Sighting(track, fields, clip, spots, final=final)

@@ -81,6 +81,9 @@ _Gigabytes = Annotated[_Number, Field(le=1e6)]
 _Channel = Annotated[int, Field(strict=True, ge=1, le=9999)]
 _Text = Annotated[str, Field(min_length=1)]
 _Path = Annotated[Path, BeforeValidator(_not_empty)]
+_Paths = Annotated[
+    tuple[_Path, ...], BeforeValidator(lambda v: v if isinstance(v, list | tuple) else [v])
+]
 _Device = Annotated[_Text, BeforeValidator(lambda v: str(v) if type(v) is int else v)]
 
 
@@ -95,7 +98,7 @@ class Stream(Table):
     encoding: str = "s16le"
     speed: _Number = 1.0
     channels: Annotated[tuple[_Channel, ...], Field(min_length=1)] | None = None
-    model: _Path | None = None
+    model: _Paths | None = None
     classify: StrictBool = True
     band: tuple[_Number, ...] | None = None
     false_alarms_per_hour: float = Field(10.0, strict=True, ge=0.001, le=10_000)

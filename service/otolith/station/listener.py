@@ -179,10 +179,11 @@ class Listener:
         ring = Ring(take, self._settings.channels)
         self.monitor.begin(take, ring)
         clipper = Clipper(ring, replay)
+        storing = self._scribe, self._submit, self._settings.calibration
         effort = self._effort = (
-            RunEffort(replay, take, self._scribe, self._submit)
+            RunEffort(replay, take, *storing)
             if replay
-            else EffortLog(self.stream, take, secrets.token_hex(8), self._scribe, self._submit)
+            else EffortLog(self.stream, take, secrets.token_hex(8), *storing)
         )
         self._live = (take, ring) if take.is_live else None
         # The next run may be from another sea, or another recorder.

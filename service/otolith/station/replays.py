@@ -15,6 +15,7 @@ from functools import lru_cache
 from importlib.metadata import version
 from pathlib import Path
 
+from otolith.choosing import builtin_windows
 from otolith.pipeline import Settings
 from otolith.station.entries import Entry, Note, Replayed
 from otolith.store import StorageError, Store
@@ -22,7 +23,7 @@ from otolith.store.batch import Batch
 from otolith.store.ledger import Hearing, Spot, StoredPiece
 from otolith_dsp.archive.run import Piece, Run
 from otolith_dsp.arrays import Floats
-from otolith_dsp.detection.detector import HISTORY_S, Detector
+from otolith_dsp.detection.detector import Detector
 from otolith_dsp.errors import OtolithError
 from otolith_dsp.sources.files import BLOCK_FRAMES, ProblemHandler
 from otolith_dsp.sources.source import Take, iso_time, paced, paced_block_frames
@@ -189,7 +190,7 @@ class Catchup:
         self._stored, self._run, self._store = stored, stored.run, store
         self._settings, self._speed, self._stop = settings, speed, stop
         self._on_problem = on_problem
-        self._history_s = HISTORY_S + (settings.model.scan_history_s if settings.model else 0)
+        self._history_s = settings.history_s
         self._index = 0
 
     def items(self) -> Iterator[Mark | Take]:
@@ -259,6 +260,8 @@ def _fingerprint(file: str, stream: str, settings: Settings, stop: threading.Eve
         float(settings.false_alarms_per_hour),
         settings.channels and sorted(set(settings.channels)),
     ]
+    if (windows := settings.window_model) and windows is not builtin_windows():
+        how.append(windows.name.rpartition("-")[2])
     with suppress(OSError):
         status = Path(file).stat()
         if stat.S_ISREG(status.st_mode):

@@ -34,6 +34,7 @@ class Station:
     ) -> None:
         self.store = store
         self.history = History(store)
+        self._window_models = [settings.window_model for _, settings in streams.values()]
         self.shelf = shelf or Shelf(store, {name: s.model for name, (_, s) in streams.items()})
         self.supervisor = Supervisor(store, self.shelf)
         self._scribe = Scribe(store, self.history)
@@ -47,7 +48,7 @@ class Station:
     @property
     def labels(self) -> list[str]:
         """What the models in use can answer."""
-        return sorted({name for model in self.shelf.in_use.values() for name in labels_of(model)})
+        return sorted(labels_of(*self.shelf.in_use.values(), *self._window_models))
 
     @property
     def storage_problem(self) -> str | None:

@@ -1,10 +1,12 @@
 """Which recordings are stored, and which sounds in each, so that none is ever stored twice."""
 
 import json
+import math
 from collections.abc import Collection, Sequence
 from sqlite3 import Connection
 from typing import Any, NamedTuple
 
+from otolith.detection import is_continuous
 from otolith.store import search
 
 # Twice the longest event.
@@ -155,23 +157,37 @@ class Ledger:
 
         In the same context only the same box counts, or one that was left unfinished: any other
         is a second sound. In another, a join may have cut it or the noise been learnt otherwise.
+        A continuous sound is matched only with one of its own label.
         """
         found: list[tuple[float, Counterpart]] = []
+        label = fields["label"] if is_continuous(fields) else None
         for spot in spots:
             rows = self._execute(
                 """SELECT id, context, final, start_s, end_s, low_hz, high_hz FROM sounds
                 WHERE key = ? AND channel = ? AND start_s BETWEEN ? AND ? AND end_s >= ?
-                AND token != ? AND piece_s IN (?, -1)""",
+                AND token != ? AND piece_s IN (?, -1) AND ? IS (
+                    SELECT iif(json_extract(text, '$.loudest_s') IS NULL, NULL,
+                        json_extract(text, '$.label'))
+                    FROM detections d JOIN messages USING (seq) WHERE d.id = sounds.id)""",
                 [
-                    *(spot.key, fields["channel"], spot.start_s - _LOOK_BACK_S),
+                    *(
+                        spot.key,
+                        fields["channel"],
+                        -math.inf if label else spot.start_s - _LOOK_BACK_S,
+                    ),
                     *(spot.end_s + _LEAST_S, spot.start_s - _LEAST_S, hearing.token),
-                    spot.piece_s,
+                    *(spot.piece_s, label),
                 ],
             )
             for id, context, final, start_s, end_s, low_hz, high_hz in rows:
                 share = _shared((start_s, end_s), (spot.start_s, spot.end_s), _LEAST_S) * _shared(
                     (low_hz, high_hz), (fields["low_hz"], fields["high_hz"]), _LEAST_HZ
                 )
+                if label and final and start_s < spot.start_s - _NEAR_S:
+                    # This hearing joined it late, and has nothing to add unless it heard more.
+                    if end_s > spot.end_s - _NEAR_S:
+                        return Counterpart(id, stands=True)
+                    continue
                 is_repeat = final and context == hearing.context
                 if share > (_SAME_BOX if is_repeat else 0):
                     knew_more = start_s < spot.run_start_s - _LEAST_S or end_s > spot.run_end_s

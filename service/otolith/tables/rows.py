@@ -78,6 +78,6 @@ def final_label(row: Row) -> str:
 
 
 def _csv_cell(value: object) -> object:
-    if isinstance(value, dict | bool):
+    if isinstance(value, dict | list | bool):
         return json.dumps(value)
     return as_text(value) if isinstance(value, str) else value
