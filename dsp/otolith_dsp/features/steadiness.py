@@ -11,7 +11,7 @@ from otolith_dsp.arrays import Floats, Integers
 from otolith_dsp.continuous.frames import BAND_EDGES_HZ, WAVEFORM_TOP_HZ
 from otolith_dsp.continuous.windows import Window
 
-# Above this lie few of the clips that anyone has to learn from.
+# The built-in model's limit: few recordings of ships or weather reach further.
 TOP_HZ = 16_000.0
 CARRIED_SHARE = 0.45  # of the sample rate: above it, each recorder's filter cuts in its own way
 _ZONE_EDGES_HZ = (0, 50, 120, 250, 500, 1000, 2000, 4000, 8000, TOP_HZ)
@@ -53,6 +53,7 @@ class _Bands:
             reference = _pooling(self.hz, (0, np.inf))
         shape = _pooling(self.hz, _SHAPE_EDGES_HZ)
         self.shape = shape - reference * shape.any(axis=0)
+        self.reference = reference[:, 0]
         # For noise, the mean of a frame's log power is about this far below the log of its mean.
         self.noise_gap = (2 / np.diff(edges_hz)).astype(np.float32)
         # How far each band stands above its neighbours, near and far. A slope gives nothing.
@@ -117,7 +118,7 @@ class Steadiness:
 
     def __init__(self, window: Window, top_hz: float) -> None:
         self.window = window
-        self.model_top_hz = min(top_hz, TOP_HZ)
+        self.model_top_hz = top_hz
         carried_hz = CARRIED_SHARE * window.rate_hz
         self.top_hz = min(self.model_top_hz, window.heard_band_hz[1], carried_hz)
         count = max(1, int(window.band_hz.searchsorted(self.top_hz)))
@@ -188,6 +189,14 @@ def _envelope_weights(bands_hz: tuple[tuple[float, float], ...], top_hz: float) 
 def shape(heard: Steadiness) -> Floats:
     """The spectrum in half octaves. Brief sounds hardly move it."""
     return np.arcsinh(heard.mean_levels @ heard.bands.shape / 3)
+
+
+def spectrum(heard: Steadiness) -> Floats:
+    """The mean spectrum in quarter octaves, as far up as any rate carries."""
+    first, levels = heard.window.layout.bands.start, np.log(heard.density.mean(axis=0))
+    relative = np.zeros(len(BAND_EDGES_HZ) + 1)
+    relative[first : first + len(levels)] = levels - levels @ heard.bands.reference
+    return np.arcsinh(relative.reshape(-1, 3).mean(axis=1) / 3)
 
 
 def texture(heard: Steadiness) -> Floats:

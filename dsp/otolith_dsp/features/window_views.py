@@ -77,6 +77,7 @@ WINDOW_VIEWS = {
     "lofar": WindowView(_lofar),
     "demon": WindowView(_demon),
     "shape": WindowView(steadiness.shape),
+    "spectrum": WindowView(steadiness.spectrum),
     "texture": WindowView(steadiness.texture),
     "lines": WindowView(steadiness.lines),
     "throb": WindowView(steadiness.throb),
@@ -85,7 +86,7 @@ WINDOW_VIEWS = {
 
 
 def compute_window_views(
-    window: Window, names: Iterable[str], top_hz: float = math.inf
+    window: Window, names: Iterable[str], top_hz: float = steadiness.TOP_HZ
 ) -> dict[str, Floats]:
     """Each view as float32. Sound above `top_hz` is left out, so a higher rate changes nothing."""
     heard = Steadiness(window, top_hz)

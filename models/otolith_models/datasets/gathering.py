@@ -44,7 +44,7 @@ def gather(
     augments: bool = True,
 ) -> Gathered:
     """What cannot be used is added to the data set's problems."""
-    gathered = Gathered(grouped_by=_grouped_by(data))
+    gathered = Gathered(grouped_by=grouped_by(data))
     copies = copies_for(len(data.clips)) if augments else 0
     quota = math.ceil(_MOST_UNANNOTATED / max(1, len(data.recordings)))
 
@@ -110,7 +110,7 @@ def _is_lone_recording(data: DataSet) -> bool:
     return len(data.recordings) == 1 and not data.clips
 
 
-def _grouped_by(data: DataSet) -> str:
+def grouped_by(data: DataSet) -> str:
     has_group = [bool(item.group) for item in data.items]
     if any(has_group):
         return "group" if all(has_group) else "group, or source file where a row has none"

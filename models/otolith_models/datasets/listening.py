@@ -13,6 +13,7 @@ from otolith_dsp.errors import OtolithError
 from otolith_dsp.sources.files import AudioFile
 from otolith_models.datasets.labelled import Annotation, Box, DataSet, Recording
 from otolith_models.model import Model
+from otolith_models.scanning import ScanningDetector
 
 
 class Listening:
@@ -37,26 +38,34 @@ class Listening:
         false_alarms_per_hour: float = 10.0,
         model: Model | None = None,
     ) -> Iterator[tuple[Box, Event]]:
-        file, digest, frames, is_silent = self.recording.file, hashlib.sha256(), 0, True
-        with AudioFile(file) as audio:
-            self.rate_hz = audio.rate_hz
-            detectors = {}
-            for channel in self._channels(audio.channel_count):
+        detectors: dict[int, Detector | ScanningDetector] = {}
+        for channel, samples in self.blocks(on_block):
+            if channel not in detectors:
                 plain = Detector(
-                    audio.rate_hz, band_hz=band_hz, false_alarms_per_hour=false_alarms_per_hour
+                    self.rate_hz, band_hz=band_hz, false_alarms_per_hour=false_alarms_per_hour
                 )
                 detectors[channel] = (
-                    model.with_scans(plain, audio.rate_hz, band_hz) if model else plain
+                    model.with_scans(plain, self.rate_hz, band_hz) if model else plain
                 )
+            yield from _boxed(detectors[channel].feed(samples), channel)
+        for channel, detector in detectors.items():
+            yield from _boxed(detector.flush(), channel)
+
+    def blocks(self, on_block: Callable[[], None]) -> Iterator[tuple[int, Floats]]:
+        """Each annotated channel's samples, a block at a time."""
+        digest, frames, is_silent = hashlib.sha256(), 0, True
+        with AudioFile(self.recording.file) as audio:
+            self.rate_hz = audio.rate_hz
+            channels = self._channels(audio.channel_count)
             try:
                 for block in audio.blocks():
                     on_block()
                     frames += len(block)
                     digest.update(np.ascontiguousarray(block).data)
-                    for channel, detector in detectors.items():
+                    for channel in channels:
                         samples = block[:, channel - 1]
                         is_silent = is_silent and samples.min() == samples.max()
-                        yield from _boxed(detector.feed(samples), channel)
+                        yield channel, samples
             except OtolithError as error:
                 if not frames:
                     raise
@@ -65,8 +74,6 @@ class Listening:
                 self.problems += [str(audio.fault)] if audio.fault else []
         if is_silent:
             raise OtolithError("it is digitally silent")
-        for channel, detector in detectors.items():
-            yield from _boxed(detector.flush(), channel)
         self.length_s, self.digest = frames / self.rate_hz, digest.hexdigest()
         self._keep_annotations_within()
 

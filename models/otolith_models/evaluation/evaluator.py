@@ -18,7 +18,11 @@ from otolith_models.description import UNKNOWN
 from otolith_models.evaluation import measures
 from otolith_models.evaluation.measures import Outcome
 from otolith_models.evaluation.results import Evaluation
+from otolith_models.kinds import kind_of
 from otolith_models.model import Answer, Model
+from otolith_models.windows.builtin import classify_with_both
+from otolith_models.windows.model import STRETCH_S, WindowModel
+from otolith_models.windows.stretches import Stretches
 
 # One right answer outweighs any number of matches with a wrong one.
 _RIGHT_ANSWER_WORTH = 1e6
@@ -32,7 +36,7 @@ class _Heard(NamedTuple):
 
 def evaluate(
     data: str | PathLike[str],
-    model: Model | str | PathLike[str] | None = None,
+    model: Model | WindowModel | str | PathLike[str] | None = None,
     *,
     band_hz: tuple[float, float] | None = None,
     false_alarms_per_hour: float = 10.0,
@@ -42,17 +46,24 @@ def evaluate(
 
     `band_hz` and `false_alarms_per_hour` set the detector for long recordings, as in `detect`.
     """
-    judged = model if isinstance(model, Model) else Model(model)
+    judged = model if isinstance(model, Model | WindowModel) else _load(model)
+    is_builtin = isinstance(judged, Model) and judged.description.credit
+    beside = WindowModel() if is_builtin else None
     labelled = read_data(Path(data))
     _spell_as_model(labelled, judged)
     report = progress or (lambda stage, done, total: None)
 
     def classify(clip: LabelledClip) -> Answer:
-        return judged.classify_clip(*read_audio(clip.file, labelled.fault))
+        samples, rate_hz = read_audio(clip.file, labelled.fault)
+        if beside and isinstance(judged, Model):
+            return classify_with_both(judged, beside, samples, rate_hz)
+        return judged.classify_clip(samples, rate_hz)
 
     def hear(recording: Recording) -> _Heard:
         with AudioFile(recording.file) as audio:
             judged.check_band(*heard_band(band_hz, audio.rate_hz))
+        if isinstance(judged, WindowModel):
+            return _by_stretch(Stretches(recording), judged, band_hz, stop.check)
         heard = _Heard(Listening(recording), [], [])
         for box, event in heard.listening.events(
             stop.check, band_hz=band_hz, false_alarms_per_hour=false_alarms_per_hour, model=judged
@@ -111,7 +122,29 @@ def evaluate(
     )
 
 
-def _spell_as_model(data: DataSet, model: Model) -> None:
+def _load(path: str | PathLike[str] | None) -> Model | WindowModel:
+    return WindowModel(path) if kind_of(path) == "windows" else Model(path)
+
+
+def _by_stretch(
+    stretches: Stretches,
+    model: WindowModel,
+    band_hz: tuple[float, float] | None,
+    on_block: Callable[[], None],
+) -> _Heard:
+    """One answer for each annotation, and for each piece between, as long as a detection needs."""
+    scores = defaultdict(list)
+    gap_s = max(STRETCH_S, 2 * model.window_s)
+    for annotation, window in stretches.windows(model.window_s, gap_s, on_block, band_hz):
+        scores[annotation].append(model.scores_of(window))
+    answers = [
+        model.pool(rows, in_stream=annotation in stretches.gaps)
+        for annotation, rows in scores.items()
+    ]
+    return _Heard(stretches, _boxes(list(scores)), answers)
+
+
+def _spell_as_model(data: DataSet, model: Model | WindowModel) -> None:
     own = {label.casefold(): label for label in model.labels}
     strangers = set()
 

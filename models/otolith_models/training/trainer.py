@@ -68,12 +68,7 @@ def train(
 
     `progress` is called with the stage, the steps done and the steps in that stage.
     """
-    for what, choice, choices in (("recipe", recipe, RECIPES), ("fusion", fusion, FUSIONS)):
-        if choice not in choices:
-            raise OtolithError(f"There is no {what} {choice!r}; choose from {', '.join(choices)}.")
-    if seed < 0:
-        raise OtolithError(f"The seed must be 0 or more, not {seed}.")
-    check_writable(Path(output))
+    check_choices(Path(output), recipe, fusion, seed)
     report = progress or (lambda stage, done, total: None)
 
     members = RECIPES[recipe]
@@ -113,7 +108,7 @@ def train(
     scans = fit_scans(gathered, fitted, lookalikes, seed, report) if recipe == "default" else []
     write_atomically(Path(output), to_onnx(fitted, scans))
 
-    _name_lone_labels(examples, labelled)
+    name_lone_labels(examples, labelled)
     if gathered.unannotated_count > len(unannotated):
         labelled.notes.append(
             f"Looked at {len(unannotated)} of the {gathered.unannotated_count} unannotated sounds,"
@@ -139,7 +134,16 @@ def train(
     )
 
 
-def _name_lone_labels(examples: Sequence[Example], data: DataSet) -> None:
+def check_choices(output: Path, recipe: str, fusion: str, seed: int) -> None:
+    for what, choice, choices in (("recipe", recipe, RECIPES), ("fusion", fusion, FUSIONS)):
+        if choice not in choices:
+            raise OtolithError(f"There is no {what} {choice!r}; choose from {', '.join(choices)}.")
+    if seed < 0:
+        raise OtolithError(f"The seed must be 0 or more, not {seed}.")
+    check_writable(output)
+
+
+def name_lone_labels(examples: Sequence[Example], data: DataSet) -> None:
     data.problems += [
         f"The label {label!r} has only one clip, so it is learnt but not validated."
         for label, count in Counter(example.label for example in examples).items()

@@ -1,7 +1,7 @@
 """A window model at work: windows of unwhitened sound, or a clip, in; answers out."""
 
 import logging
-import math
+import os
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 
@@ -10,6 +10,7 @@ import numpy as np
 from otolith_dsp.arrays import Floats
 from otolith_dsp.continuous.windows import Window, Windower, windows_of
 from otolith_dsp.errors import OtolithError
+from otolith_dsp.features.steadiness import TOP_HZ
 from otolith_dsp.features.window_views import compute_window_views
 from otolith_models.description import FAMILIARITY_OUTPUT, SCORES_OUTPUT, UNKNOWN
 from otolith_models.model import BUILTIN_PATH, Answer, ModelFile, pooled
@@ -21,7 +22,7 @@ _BACKGROUND_WORDS = frozenset(
     | {"other", "others", "none", "nothing", "negative", "negatives", "absent", "empty", "bg"}
 )
 # A clip is judged in stretches of the length that a detection needs.
-_STRETCH_S = 20.0
+STRETCH_S = 20.0
 _BLOCK_FRAMES = 1 << 18
 
 
@@ -54,6 +55,12 @@ class WindowModel(ModelFile):
     _INPUT_KIND = "windows"
     _BUILTIN_PATH = BUILTIN_WINDOWS_PATH
 
+    def __init__(
+        self, path: str | os.PathLike[str] | None = None, *, content: bytes | None = None
+    ) -> None:
+        super().__init__(path, content=content)
+        self.labels += () if UNKNOWN in self.labels else (UNKNOWN,)
+
     @property
     def window_s(self) -> float:
         return self.description.window_s
@@ -61,12 +68,13 @@ class WindowModel(ModelFile):
     @cached_property
     def top_hz(self) -> float:
         """It listens no higher than the clips that it learnt from reached."""
-        return max((high for _, high in self.description.bands_hz.values()), default=math.inf)
+        return max((high for _, high in self.description.bands_hz.values()), default=TOP_HZ)
 
     def check_band(self, low_hz: float, high_hz: float) -> None:
         """Refuses a band that it never learnt, and says once if much of its own is unheard."""
         super().check_band(low_hz, high_hz)
-        if high_hz < self.top_hz / 2 < math.inf and (f"{high_hz}",) not in self._reported:
+        is_narrow = self.description.bands_hz and high_hz < self.top_hz / 2
+        if is_narrow and (f"{high_hz}",) not in self._reported:
             self._reported.add((f"{high_hz}",))
             logging.getLogger("otolith").warning(
                 f"the model {self.name} learnt from sound up to {self.top_hz:g} Hz,"
@@ -83,38 +91,44 @@ class WindowModel(ModelFile):
 
         It takes over the score of a background class, and all of a window unlike those taught.
         """
-        unknown = self.labels.index(UNKNOWN)
-        backgrounds = [at for at, label in enumerate(self.labels) if is_background(label)]
-        answers = []
-        for window in windows:
-            scores = self._scores(window)
-            for at in backgrounds:
-                scores[unknown] += scores[at]
-                scores[at] = 0
-            answers.append(self._answer(scores, 1.0))
-        return answers
+        return [self._answer(self._in_stream(self.scores_of(window)), 1.0) for window in windows]
 
     def classify_clip(self, samples: Floats, rate_hz: float) -> Answer:
         """One answer for samples of shape (frames,) or (frames, channels).
 
         A background class keeps its name. Raises OtolithError for silence or too short a clip.
         """
-        rows = [self._scores(w) for w in windows_in_clip(samples, rate_hz, self.window_s)]
+        rows = [self.scores_of(w) for w in windows_in_clip(samples, rate_hz, self.window_s)]
         if not rows:
             raise too_short(len(samples) / rate_hz)
         self.check_band(0, rate_hz / 2)
-        count = round(len(rows) * self.window_s / 2 / _STRETCH_S)
+        return self.pool(rows)
+
+    def pool(self, rows: Sequence[Floats], *, in_stream: bool = False) -> Answer:
+        """One answer for consecutive windows' scores. Quiet stretches do not outvote a passage."""
+        count = round(len(rows) * self.window_s / 2 / STRETCH_S)
         stretches = np.array_split(np.array(rows), np.clip(count, 1, len(rows)))
         means = np.array([stretch.mean(axis=0) for stretch in stretches])
-        return self._answer(pooled(means, np.ones(len(means)), self.labels), 1.0)
+        scores = pooled(means, np.ones(len(means)), self.labels)
+        return self._answer(self._in_stream(scores) if in_stream else scores, 1.0)
 
-    def _scores(self, window: Window) -> Floats:
+    def _in_stream(self, scores: Floats) -> Floats:
+        for at in self._backgrounds:
+            scores[self.labels.index(UNKNOWN)] += scores[at]
+            scores[at] = 0
+        return scores
+
+    @cached_property
+    def _backgrounds(self) -> list[int]:
+        return [at for at, label in enumerate(self.labels) if is_background(label)]
+
+    def scores_of(self, window: Window) -> Floats:
         # One at a time, since a batch of another size may be summed in another order.
         views = compute_window_views(window, self.description.views, self.top_hz)
         scores, familiarity = self._run(views)
         if familiarity < self.description.least_familiarity:
             return np.array([label == UNKNOWN for label in self.labels], np.float32)
-        return scores
+        return scores if len(scores) == len(self.labels) else np.append(scores, np.float32(0))
 
     def _run(self, views: dict[str, Floats]) -> tuple[Floats, float]:
         batch = {name: view[np.newaxis] for name, view in views.items()}
@@ -128,6 +142,5 @@ class WindowModel(ModelFile):
             scores = np.asarray_chkfinite(self._run(views)[0])
         except Exception as error:  # onnxruntime's errors share no narrower base.
             raise OtolithError("its graph is damaged") from error
-        labels = self.description.labels
-        if scores.shape != (len(labels),) or UNKNOWN not in labels:
+        if scores.shape != (len(self.description.labels),):
             raise OtolithError("its graph is damaged")

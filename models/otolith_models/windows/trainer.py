@@ -1,0 +1,122 @@
+"""`train --window`: from labelled continuous sound to a model file."""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from os import PathLike
+from pathlib import Path
+
+from otolith_dsp.continuous.windows import WINDOW_RANGE_S
+from otolith_dsp.errors import OtolithError
+from otolith_models.datasets.finding import read_data
+from otolith_models.datasets.gathering import grouped_by
+from otolith_models.description import UNKNOWN
+from otolith_models.training.fitting import fit, tally
+from otolith_models.training.output import write_atomically
+from otolith_models.training.recipes import Member, Recipe, views_of
+from otolith_models.training.trainer import TrainingReport, check_choices, name_lone_labels
+from otolith_models.windows.gathering import Gatherer, common_rate_hz
+from otolith_models.windows.model import is_background
+
+_PAPER_MEMBER = Member("loudness", "selecting_network")
+_ALL_VIEWS = "spectrum+texture+lines+throb+lofar+demon+loudness"
+WINDOW_RECIPES: dict[str, Recipe] = {
+    "default": [Member(_ALL_VIEWS, "kernels"), Member(_ALL_VIEWS, "mlp"), _PAPER_MEMBER],
+    "cnn": [Member("mel_image", "cnn"), _PAPER_MEMBER],
+    "paper": [_PAPER_MEMBER],
+}
+_LEAST_CONFIDENCE = 0.4
+# Made-up quiet seas weigh this much against the user's own background.
+_QUIET_SEA_SHARE = 0.3
+# Of held-out clips. Few, since a stream is judged by many windows together.
+_UNFAMILIAR_SHARE = 0.01
+
+
+def train_windows(
+    data: str | PathLike[str],
+    output: str | PathLike[str],
+    window_s: float,
+    *,
+    recipe: str = "default",
+    fusion: str = "entropy",
+    seed: int = 0,
+    progress: Callable[[str, int, int], None] | None = None,
+) -> TrainingReport:
+    """As `train`, on sliding windows of `window_s` and not on events."""
+    shortest_s, longest_s = WINDOW_RANGE_S
+    if not shortest_s <= window_s <= longest_s:
+        raise OtolithError(f"A window must be {shortest_s:g} to {longest_s:g} s, not {window_s:g}.")
+    check_choices(Path(output), recipe, fusion, seed)
+    report = progress or (lambda stage, done, total: None)
+
+    members, labelled = WINDOW_RECIPES[recipe], read_data(Path(data))
+    gatherer = Gatherer(
+        labelled, views_of(members), window_s, common_rate_hz(labelled), seed, recipe == "default"
+    )
+    examples = list(gatherer.examples(report))
+    counts = Counter(example.label for example in examples)
+    backgrounds = [label for label in counts if label == UNKNOWN or is_background(label)]
+    if len(counts) < 2 and len(backgrounds) == len(counts):
+        raise labelled.failure(f"Found no labelled sound but background in {data}.")
+
+    quiet = min(backgrounds, default=UNKNOWN)
+    seas = list(gatherer.quiet_seas(quiet))
+    weight = _QUIET_SEA_SHARE * max(1, counts[quiet]) / len(seas)
+    fitted = fit(
+        [*examples, *(replace(sea, weight=weight) for sea in seas)],
+        members,
+        grouped_by=grouped_by(labelled),
+        fusion=fusion,
+        seed=seed,
+        unfamiliar_share=_UNFAMILIAR_SHARE,
+        on_step=partial(report, "Training"),
+    )
+    groups, labels = {example.group for example in examples}, fitted.description.labels
+    held_out = [pair for pair in fitted.held_out if pair[0].group in groups]
+    validation = fitted.description.validation | tally(held_out, labels)
+    if not held_out:
+        validation["split"] = f"not validated: no label has more than one {grouped_by(labelled)}"
+    description = replace(
+        fitted.description,
+        input_kind="windows",
+        window_s=float(window_s),
+        bands_hz={label: [0, gatherer.top_hz] for label in labels if label != UNKNOWN},
+        least_confidence=_LEAST_CONFIDENCE,
+        validation=validation,
+    )
+    write_atomically(Path(output), replace(fitted, description=description).to_onnx())
+
+    name_lone_labels(examples, labelled)
+    labelled.notes += _notes(gatherer, backgrounds)
+    return TrainingReport(
+        labels=tuple(sorted(counts)),
+        clip_count=gatherer.clip_count,
+        accuracy=validation["accuracy"],
+        split=validation["split"],
+        by_label=validation["by_label"],
+        problems=labelled.problems,
+        notes=labelled.notes,
+        annotation_count=gatherer.annotation_count,
+        missed_count=0,
+        negative_count=gatherer.gap_count,
+        lookalike_count=0,
+        review_table=None,
+        scans={},
+    )
+
+
+def _notes(gatherer: Gatherer, backgrounds: list[str]) -> list[str]:
+    notes = [
+        f"{label!r} is taken as background: `classify` names it, and it makes no detection."
+        for label in backgrounds
+        if label != UNKNOWN
+    ]
+    if not backgrounds:
+        notes.append(
+            "With no `background` class, simulated calm seas and plain noise stand in for it."
+            " Add your site's own quiet sound for fewer false detections."
+        )
+    if short_count := sum(length_s < gatherer.window_s for length_s in gatherer.lengths_s):
+        notes.append(f"{short_count} file(s) are shorter than the window, and were taken whole.")
+    return notes
