@@ -24,7 +24,6 @@ _SLICE_POINTS = 4 * ENVELOPE_POINTS
 _SLICE_EDGE_BINS = 16  # a hard edge would ring round the frame, and so beat at the frame rate
 # Bands are 6 Hz wide at the bottom and a twelfth of an octave from a few hundred hertz up.
 BAND_EDGES_HZ = (100 + LOWEST_HZ) * 2 ** (np.arange(140) / 12) - 100
-_FULL_SCALE = (0.999, 1.0001)  # a float recording may go beyond, and has then not clipped
 _LARGEST_SAMPLE = 1e12  # beyond any recording, and its square still fits float32
 
 
@@ -58,11 +57,6 @@ class Frames:
     def sounding(self) -> np.ndarray:
         """False for each frame of digital silence."""
         return np.asarray(self.extremes[:, 0] < self.extremes[:, 2])
-
-    @property
-    def clipped(self) -> bool:
-        sizes = np.abs(self.extremes[:, ::2])
-        return bool(((sizes >= _FULL_SCALE[0]) & (sizes <= _FULL_SCALE[1])).any())
 
 
 def _smooth_size(about: float) -> int:
