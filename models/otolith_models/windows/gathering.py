@@ -171,7 +171,8 @@ class Gatherer:
     def _of_recording(self, stretches: Stretches, on_block: Callable[[], None]) -> list[Example]:
         file = stretches.recording.file
         with AudioFile(file) as audio:
-            gap_s = max(audio.duration_s / _GAPS, _LEAST_GAP_WINDOWS * self.window_s)
+            length_s = (audio.frames or 0) / audio.rate_hz
+        gap_s = max(length_s / _GAPS, _LEAST_GAP_WINDOWS * self.window_s)
         own: dict[Annotation, _Thinned] = defaultdict(self._thinned)
         for annotation, window in stretches.windows(self.window_s, gap_s, on_block):
             own[annotation].add(window)
