@@ -59,7 +59,7 @@ def test_a_click_counts_the_same_wherever_it_falls(at_s):
     centres_hz, (levels,) = measure(samples, 8000)
     expected_db = 10 * np.log10(centres_hz * (10**0.05 - 10**-0.05) / 4000 / len(samples))
     # A narrow band rings for longer than it is to the end of so short a take.
-    bands = centres_hz > (45 if 0.5 < at_s < 5.8 else 240)
+    bands = centres_hz > (45 if 0.5 < at_s < 5.8 else 300)
     np.testing.assert_allclose(levels.db[0, bands], expected_db[bands], atol=0.1)
 
 

@@ -1,141 +1,155 @@
-"""Mean levels in decidecade bands.
-
-One FFT a second, barely overlapped, gives the upper bands. Its lowest bins are turned back into a
-slow signal, and one transform of the whole interval then resolves the narrow bands at little cost.
-"""
+"""Broadband, peak and decidecade levels, interval by interval."""
 
 import math
-from collections.abc import Iterable
-from fractions import Fraction
 from typing import NamedTuple
 
 import numpy as np
-import scipy.fft
 
 from otolith_dsp.arrays import Floats
-from otolith_dsp.levels.frames import Framer, Spectra, window
+from otolith_dsp.levels.frames import muted
+from otolith_dsp.levels.spectrum import BandPowers, band_centres_hz
 
-# The band numbered n is centred on 1000 x 10^(n/10) Hz. This is 10 Hz, a band 2.3 Hz wide.
-_LOWEST_BAND = -20
-# Up to 200 Hz, a band is narrower than the skirts of a barely tapered frame.
-_NARROW_BANDS = 14
-_LEAST_OVERLAP_S = 0.06
-# The slow signal has between this rate and twice it, well above what the narrow bands need.
-_SLOW_RATE_HZ = 800
-_SILENCE = 1e-20
+SILENCE_DB = -200.0
+# A longer interval is measured in equal parts, which bounds the memory.
+_LONGEST_PART_S = 120.0
+# The highest sample of 16-bit audio.
+_FULL_SCALE = 1 - 2**-15
+# Far beyond full scale, and still safe to square and sum in float32.
+_MOST_SAMPLE = 1e6
 
 
 class Levels(NamedTuple):
-    """One interval, in seconds from the meter's first sample.
+    """One interval, in seconds from the take's first sample.
 
-    `db` is (channels, bands): mean square re full scale, so a full-scale sine is -3 dB. It is
-    always finite; digital silence is -200 dB.
+    `db` is (channels, bands): mean square re full scale, so a full-scale sine is -3 dB. The rest
+    have a value for each channel, and leave out the interval's mean, which is a converter's
+    offset. All are finite; digital silence is `SILENCE_DB`.
     """
 
     start_s: float
     end_s: float
     db: Floats
+    spl_db: Floats
+    peak_db: Floats
+    clipped: list[bool]
 
 
-def _band_sums(squares: Floats, edges: Floats, parts: int = 1) -> Floats:
-    """Sums between edges given in bins of `parts` numbers. A bin that an edge cuts is shared."""
-    places = np.minimum(edges + 0.5, squares.shape[-1] // parts - 1)
-    firsts = parts * places.astype(int)
-    whole = np.add.reduceat(squares, firsts, axis=-1)[..., :-1] * (np.diff(firsts) > 0)
-    below = sum(squares[..., firsts + part] for part in range(parts)) * (places % 1)
-    return np.asarray(whole + np.diff(below))
+def _decibels(power: Floats) -> Floats:
+    return np.asarray(10 * np.log10(np.maximum(power, 10 ** (SILENCE_DB / 10))))
 
 
-class _SlowSignal:
-    """The lowest bins of a framer's spectra, transformed back, overlapped and added."""
+class _Broadband:
+    """Each chunk is squared about its own mean, or a large offset would drown a quiet sea."""
 
-    def __init__(self, framer: Framer, channel_count: int) -> None:
-        stretch = Fraction(framer.size, framer.hop).limit_denominator(_SLOW_RATE_HZ)
-        # Even, so that the overlap has a middle.
-        self.hop = 2 * stretch.denominator * math.ceil(_SLOW_RATE_HZ / 2 / stretch.denominator)
-        self._size = int(self.hop * stretch)
-        self._gain = self._size / framer.size
-        self._window = window(self.hop, self._size)
-        self._tail = np.zeros((channel_count, self._size - self.hop), np.float32)
-        self._pieces: list[Floats] = []
-        self._first = (self._size - self.hop) // 2
+    def __init__(self, channel_count: int) -> None:
+        self.frames = 0
+        self.mean, self.squares = np.zeros(channel_count), np.zeros(channel_count)
+        self.lowest, self.highest = np.full(channel_count, np.inf), np.full(channel_count, -np.inf)
 
-    def add(self, spectra: Spectra) -> None:
-        share, overlap = spectra.share, self._size - self.hop
-        frames = scipy.fft.irfft(spectra.bins[..., : self._size // 2 + 1], self._size)
-        frames *= self._gain * (self._window if share == 1 else window(self.hop, self._size, share))
-        length = round(self.hop * share)
-        for frame in frames:
-            frame[:, :overlap] += self._tail
-            self._pieces.append(frame[:, :length])
-            self._tail = frame[:, length : length + overlap]
-
-    def take(self, hops: float) -> Floats:
-        """The next (channels, samples), which are complete once a later frame has been added."""
-        end = self._first + max(1, round(hops * self.hop))
-        samples = np.concatenate([*self._pieces, self._tail], axis=1)
-        taken = samples[:, self._first : end]
-        self._pieces = self._pieces[math.ceil(hops) :]
-        return taken
+    def add(self, samples: Floats, lowest: Floats, highest: Floats) -> None:
+        count, mean = samples.shape[1], samples.mean(axis=1)
+        centred, step = samples - mean[:, None], mean - self.mean
+        share = count / (self.frames + count)
+        self.squares += np.einsum("cf,cf->c", centred, centred) + step**2 * self.frames * share
+        self.mean += step * share
+        self.frames += count
+        np.minimum(self.lowest, lowest, out=self.lowest)
+        np.maximum(self.highest, highest, out=self.highest)
 
 
 class BandMeter:
     """Measures one unbroken take, however it is cut into blocks.
 
-    Intervals are whole seconds. The first lasts `first_s`, which lets the rest start on the minute.
+    An interval's levels depend on its own samples alone, so a meter may begin at interval number
+    `skipped`. The first lasts `first_s`, which lets the rest start on the minute.
     `centres_hz` are 1000 x 10^(n/10), from 10 Hz to the last band that lies below half the rate.
+    `bad_samples` counts the NaN and infinite ones, which are muted.
     """
 
     def __init__(
-        self, rate_hz: float, channel_count: int, interval_s: int = 60, first_s: int | None = None
+        self,
+        rate_hz: float,
+        channel_count: int,
+        interval_s: float = 60,
+        first_s: float | None = None,
+        *,
+        skipped: int = 0,
     ) -> None:
-        highest = math.floor(10 * math.log10(rate_hz / 2000) - 0.5)
-        self.centres_hz: Floats = 1000 * 10 ** (np.arange(_LOWEST_BAND, highest + 1) / 10)
-        edges_hz = 1000 * 10 ** ((np.arange(_LOWEST_BAND, highest + 2) - 0.5) / 10)
-        hop = round(rate_hz)
-        self._hop_s = hop / rate_hz
-        self._cycles_per_hop = edges_hz * self._hop_s
-        size = scipy.fft.next_fast_len(math.ceil(hop * (1 + _LEAST_OVERLAP_S)), real=True)
-        self._framer = Framer(hop, size, channel_count)
-        self._slow = _SlowSignal(self._framer, channel_count)
-        self._interval_s, self._due = interval_s, first_s or interval_s
-        self._start = 0.0
-        # For each frame not yet reported: its share of a hop, and its energy in the wide bands.
-        self._shares: list[float] = []
-        self._energies: list[Floats] = []
+        self.centres_hz = band_centres_hz(rate_hz)
+        self.bad_samples = 0
+        self._rate_hz, self._interval_s = rate_hz, interval_s
+        self._early_s = interval_s - (first_s or interval_s)
+        # A second is gathered first, so that short blocks cost little and change no sum.
+        self._chunk = np.empty((channel_count, round(rate_hz)), np.float32)
+        self._filled = 0
+        self._begin(skipped)
+
+    def first_frame(self, interval: int) -> int:
+        return max(0, round((interval * self._interval_s - self._early_s) * self._rate_hz))
 
     def feed(self, block: Floats) -> list[Levels]:
-        """Take (frames, channels); give the intervals now finished, up to 5 s after they end."""
-        return self._measure(self._framer.feed(block.T))
-
-    def flush(self) -> list[Levels]:
-        """End the take, and give what is left; the last interval may be short."""
-        finished = self._measure(self._framer.flush())
-        return [*finished, self._close()] if self._shares else finished
-
-    def _measure(self, batches: Iterable[Spectra]) -> list[Levels]:
+        """Take (frames, channels); give the intervals now finished."""
         finished = []
-        for spectra in batches:
-            self._slow.add(spectra)
-            hop, size = self._framer.hop, self._framer.size
-            squares = spectra.bins.view(np.float32)
-            np.square(squares, out=squares)
-            edges = self._cycles_per_hop[min(_NARROW_BANDS, len(self.centres_hz)) :] * size / hop
-            self._energies.extend(_band_sums(squares, edges, parts=2) * (2 / size / hop))
-            self._shares += [spectra.share] * len(spectra.bins)
-            while len(self._shares) > self._due:
-                finished.append(self._close())
+        while len(block):
+            room = min(self._chunk.shape[1], self._part_end - self._broadband.frames)
+            count = min(room - self._filled, len(block))
+            self._chunk[:, self._filled : self._filled + count] = block[:count].T
+            block, self._filled = block[count:], self._filled + count
+            if self._filled == room:
+                self._take_chunk()
+                if self._broadband.frames == self._length:
+                    finished.append(self._close())
+                elif self._broadband.frames == self._part_end:
+                    self._end_part()
         return finished
 
+    def flush(self) -> list[Levels]:
+        """End the take, and give what is left: one short interval, or none."""
+        if self._filled:
+            self._take_chunk()
+        return [self._close()] if self._broadband.frames else []
+
+    def _begin(self, interval: int) -> None:
+        self._interval = interval
+        self._length = self.first_frame(interval + 1) - self.first_frame(interval)
+        parts = math.ceil(self._length / self._rate_hz / _LONGEST_PART_S)
+        self._part_end = self._part_length = math.ceil(self._length / parts)
+        self._part_first = 0
+        self._part: BandPowers | None = None
+        self._broadband = _Broadband(len(self._chunk))
+        self._energies = np.zeros((len(self._chunk), len(self.centres_hz)))
+
+    def _take_chunk(self) -> None:
+        samples, self._filled = self._chunk[:, : self._filled], 0
+        lowest, highest = samples.min(axis=1), samples.max(axis=1)
+        if not (lowest.min() >= -_MOST_SAMPLE and highest.max() <= _MOST_SAMPLE):
+            self.bad_samples += int(np.count_nonzero(~np.isfinite(samples)))
+            samples = muted(samples)
+            lowest, highest = samples.min(axis=1), samples.max(axis=1)
+        self._broadband.add(samples, lowest, highest)
+        self._part = self._part or BandPowers(self._rate_hz, len(samples))
+        self._part.feed(samples)
+
+    def _end_part(self) -> None:
+        frames = self._broadband.frames
+        if self._part is not None:
+            self._energies += self._part.finish() * (frames - self._part_first)
+        self._part, self._part_first = None, frames
+        self._part_end = min(frames + self._part_length, self._length)
+
     def _close(self) -> Levels:
-        hops = sum(self._shares[: self._due])
-        wide = np.sum(self._energies[: self._due], axis=0) / hops
-        slow = self._slow.take(hops)
-        # A cosine transform mirrors the interval, so its ends make no step that would leak.
-        squares = scipy.fft.dct(slow, norm="ortho") ** 2
-        edges = self._cycles_per_hop[: _NARROW_BANDS + 1] * 2 * slow.shape[1] / self._slow.hop
-        power = np.concatenate([_band_sums(squares, edges) / slow.shape[1], wide], axis=1)
-        del self._shares[: self._due], self._energies[: self._due]
-        start, self._start, self._due = self._start, self._start + hops, self._interval_s
-        db = 10 * np.log10(np.nan_to_num(power).clip(_SILENCE))
-        return Levels(start * self._hop_s, self._start * self._hop_s, db)
+        self._end_part()
+        whole, first = self._broadband, self.first_frame(self._interval)
+        peak = np.maximum(whole.highest - whole.mean, whole.mean - whole.lowest)
+        # An unchanging offset is silence too, whatever rounding has left of it.
+        sounds = whole.highest > whole.lowest
+        levels = Levels(
+            first / self._rate_hz,
+            (first + whole.frames) / self._rate_hz,
+            _decibels(self._energies / whole.frames * sounds[:, None]),
+            _decibels(whole.squares / whole.frames * sounds),
+            _decibels(peak**2 * sounds),
+            (np.maximum(whole.highest, -whole.lowest) >= _FULL_SCALE).tolist(),
+        )
+        self._begin(self._interval + 1)
+        return levels
