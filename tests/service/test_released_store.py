@@ -24,7 +24,13 @@ def folder(tmp_path):
 def test_a_store_of_schema_1_opens_whole_and_goes_on(folder):
     with Serving(folder) as station:
         for path, answer in THEN["answers"].items():
-            assert station.get(path).json() == answer
+            now = station.get(path).json()
+            for minute in now.get("levels", ()):
+                assert minute.pop("levels_db") == minute["levels_dbfs"]
+                added = [minute.pop(key) for key in ("spl_db", "peak_db", "clipped", "level_unit")]
+                assert added == [None, None, None, ["dBFS"]]
+            assert now == answer
+        assert station.get("/v1/levels/overview?stream=pipe").json()["minutes"] == 2
         for path, digest in THEN["sha256"].items():
             assert hashlib.sha256(station.get(path).content).hexdigest() == digest
         about = station.get("/v1/station").json()

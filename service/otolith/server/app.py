@@ -31,7 +31,8 @@ from otolith.server.subscribers import Subscribers
 
 _DESCRIPTION = (
     "One station. Beside these routes, the websocket"
-    " `/v1/stream?after=SEQ&label=&stream=&min_confidence=` sends each `StreamMessage` as JSON."
+    " `/v1/stream?after=SEQ&label=&stream=&min_confidence=&levels=` sends each `StreamMessage`"
+    " as JSON."
 )
 
 

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, TypeAdapter
 
 from otolith.detection import Detection
+from otolith.store import MinuteLevels
 from otolith_dsp.sources.source import Gap, Status
 
 
@@ -45,8 +46,15 @@ class EndMessage:
     failed_inputs: int
 
 
+@dataclass(frozen=True, kw_only=True)
+class LevelsMessage(MinuteLevels):
+    """A minute's levels, for those who subscribe with `levels=true`. It has no `seq`."""
+
+    type: Literal["levels"]
+
+
 StreamMessage = Annotated[
-    DetectionMessage | StatusMessage | GapMessage | EndMessage,
+    DetectionMessage | StatusMessage | GapMessage | EndMessage | LevelsMessage,
     Field(discriminator="type", description="One message from the websocket /v1/stream"),
 ]
 

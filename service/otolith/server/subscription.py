@@ -17,6 +17,7 @@ class Subscription(Parameters):
     label: frozenset[str] = frozenset()
     stream: frozenset[str] = frozenset()
     min_confidence: float = Field(0.0, ge=0, le=1)
+    levels: bool = False
 
     @classmethod
     def parse(cls, query: QueryParams) -> "Subscription":

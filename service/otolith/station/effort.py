@@ -11,9 +11,11 @@ import numpy as np
 from otolith.station.entries import Entry, Note
 from otolith.station.replays import Mark, StoredRun
 from otolith.store.batch import Span
+from otolith.store.levels import stored_fields
 from otolith.store.records import to_ms
 from otolith_dsp.arrays import Floats
-from otolith_dsp.levels.bands import BandMeter, Levels
+from otolith_dsp.levels.bands import SILENCE_DB, BandMeter, Levels
+from otolith_dsp.levels.calibration import Calibration
 from otolith_dsp.sources.source import Status, Take
 
 # What a kill can cost the record.
@@ -22,7 +24,6 @@ _SAVE_EVERY_S = 10.0
 _COLLAPSE_LAG_S = 20.0
 # More than drift could do between two blocks.
 CLOCK_STEP_MS = 1000
-_SILENCE_DB = -200.0
 
 
 class Storing(Protocol):
@@ -38,10 +39,17 @@ class EffortLog:
     """A period ends at silence, a collapse, a step of the clock, or a failure to store."""
 
     def __init__(
-        self, stream: str, take: Take, key: str, scribe: Storing, submit: Callable[[Entry], None]
+        self,
+        stream: str,
+        take: Take,
+        key: str,
+        scribe: Storing,
+        submit: Callable[[Entry], None],
+        calibration: Calibration | None = None,
     ) -> None:
         self._stream, self._take, self._key = stream, take, key
         self._scribe, self._submit = scribe, submit
+        self._calibration = calibration or Calibration()
         self._meter: BandMeter | None = None
         self._frames = 0
         self._is_listening = False
@@ -52,7 +60,12 @@ class EffortLog:
 
     @classmethod
     def of_piece(
-        cls, stored: StoredRun, mark: Mark, scribe: Storing, submit: Callable[[Entry], None]
+        cls,
+        stored: StoredRun,
+        mark: Mark,
+        scribe: Storing,
+        submit: Callable[[Entry], None],
+        calibration: Calibration | None = None,
     ) -> Self:
         """In the file's seconds, and by its own clock, whose zone may not be known."""
         run, start_time, start_s = stored.run, mark.piece.start_time, mark.stored.start_s
@@ -63,7 +76,7 @@ class EffortLog:
                 return start_time + timedelta(seconds=file_s - start_s)
 
         take = Take(run.rate_hz, run.channel_count, (), mark.piece.file, start_s, clock=clock)
-        return cls(stored.stream, take, mark.stored.key, scribe, submit)
+        return cls(stored.stream, take, mark.stored.key, scribe, submit, calibration)
 
     def set_status(self, status: Status) -> None:
         self._is_listening = status.healthy
@@ -134,17 +147,14 @@ class EffortLog:
         self._submit(Note(self._stream, lambda batch: batch.add_span("effort", period)))
 
     def _save_levels(self, meter: BandMeter, minutes: list[Levels]) -> None:
-        for start_s, end_s, db in minutes:
-            if db.size and db.max() > _SILENCE_DB:
-                fields = {
-                    "bands_hz": [float(f"{hz:.4g}") for hz in meter.centres_hz],
-                    "levels_dbfs": db.astype(float).round(1).tolist(),
-                }
-                offset_s = self._take.start_s
-                self._save_minute(self.span(offset_s + start_s, offset_s + end_s, **fields))
+        for levels in minutes:
+            if levels.db.size and levels.spl_db.max() > SILENCE_DB:
+                fields = stored_fields(levels, meter.centres_hz, self._calibration)
+                start_s, end_s = (self._take.start_s + seconds for seconds in levels[:2])
+                self._save_minute(self.span(start_s, end_s, **fields))
 
     def _save_minute(self, minute: Span) -> None:
-        self._submit(Note(self._stream, lambda batch: batch.add_span("levels", minute)))
+        self._submit(Note(self._stream, lambda batch: batch.add_levels(minute)))
 
     def span(self, start_s: float, end_s: float, **fields: Any) -> Span:
         times_ms = self._ms_at(start_s), self._ms_at(end_s)
@@ -165,9 +175,14 @@ class RunEffort:
     """A log for each piece of a run that is not yet stored. `end_s` is how far it has been fed."""
 
     def __init__(
-        self, stored: StoredRun, take: Take, scribe: Storing, submit: Callable[[Entry], None]
+        self,
+        stored: StoredRun,
+        take: Take,
+        scribe: Storing,
+        submit: Callable[[Entry], None],
+        calibration: Calibration | None = None,
     ) -> None:
-        self._stored, self._rate_hz = stored, take.rate_hz
+        self._stored, self._rate_hz, self._calibration = stored, take.rate_hz, calibration
         self._scribe, self._submit = scribe, submit
         self._frame = round(take.start_s * take.rate_hz)
         self._status = Status("starting", "")
@@ -211,7 +226,9 @@ class RunEffort:
 
     def _begin(self, mark: Mark) -> None:
         self._stored.begin(mark)
-        self._log = EffortLog.of_piece(self._stored, mark, self._scribe, self._submit)
+        self._log = EffortLog.of_piece(
+            self._stored, mark, self._scribe, self._submit, self._calibration
+        )
         self._log.set_status(self._status)
         while self._recent and self._recent[0][0].end_s < mark.start_s - _COLLAPSE_LAG_S:
             self._recent.popleft()

@@ -43,16 +43,16 @@ class History:
         for listener in tuple(self.listeners):
             listener()
 
-    def reader(self, after: int | None) -> "Reader":
+    def reader(self, after: int | None, *, with_levels: bool = False) -> "Reader":
         """Reads all that is stored past `after`, or with None only what is new. It does no I/O."""
-        return Reader(self, after)
+        return Reader(self, after, with_levels)
 
 
 class Reader:
     """One subscriber's place. `seq` is that of the last stored message that it has taken."""
 
-    def __init__(self, history: History, after: int | None) -> None:
-        self._history = history
+    def __init__(self, history: History, after: int | None, with_levels: bool) -> None:
+        self._history, self._with_levels = history, with_levels
         with history._lock:
             last_seq, end_place = history.last_seq, history._end_place
         self.seq = last_seq if after is None else after
@@ -90,7 +90,8 @@ class Reader:
         messages: list[Message] = []
         while self._place < end_place and len(messages) < _PAGE_MESSAGES:
             message = tail[self._place]
-            if message.seq > self.seq if message.seq else self._place >= self._unstored_from:
+            is_new = message.seq > self.seq if message.seq else self._place >= self._unstored_from
+            if is_new and (self._with_levels or not message.is_levels):
                 messages.append(message)
                 self.seq = message.seq or self.seq
             self._place += 1

@@ -7,7 +7,8 @@ from typing import Any, Literal, NamedTuple
 from otolith.store import clips, keeping
 from otolith.store.clips import Clip
 from otolith.store.ledger import Ledger
-from otolith.store.records import Claim, Message, to_ms
+from otolith.store.levels import minute_levels
+from otolith.store.records import Claim, Message, span_fields, to_ms
 
 _NEXT = "SELECT coalesce((SELECT seq FROM sqlite_sequence WHERE name = ?), 0) + 1"
 
@@ -110,6 +111,14 @@ class Batch:
             WHERE excluded.end_s > end_s""",
             [*span[:-1], json.dumps(span.fields, separators=(",", ":"))],
         )
+
+    def add_levels(self, minute: Span) -> None:
+        """Its message has no `seq`, since a copy among the messages would double its room."""
+        self.add_span("levels", minute)
+        _, start_s, end_s, stream, start_ms, end_ms, fields = minute
+        row = span_fields(stream, start_s, end_s, start_ms, end_ms, json.dumps(fields))
+        text = json.dumps({"type": "levels", **vars(minute_levels(row))})
+        self.messages.append(Message(None, text, stream, is_levels=True))
 
     def end_effort_early(self, take: str, start_s: float, end_s: float, end_ms: int | None) -> None:
         """Take back the end of a period, on learning that the input had failed by then."""

@@ -1,5 +1,6 @@
 """What goes into a store and comes out of it. Times go in with a zone, and come out as UTC text."""
 
+import json
 from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
@@ -43,6 +44,7 @@ class Message(NamedTuple):
     text: str
     stream: str | None = None
     claims: frozenset[Claim] = frozenset()
+    is_levels: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -106,10 +108,20 @@ class EffortPeriod(_Stretch):
 
 @dataclass(frozen=True)
 class MinuteLevels(_Stretch):
-    """Mean decidecade levels over at most a minute, as [channel][band]."""
+    """Levels over at most a minute. Each list but `bands_hz` has an item for each channel.
+
+    `levels_dbfs` are the decidecade bands, as [channel][band], and `levels_db` the same in the
+    channel's `level_unit`, as are `spl_db` and `peak_db`. Those two, and `clipped`, are None in
+    minutes that an earlier release stored.
+    """
 
     bands_hz: list[float]
     levels_dbfs: list[list[float]]
+    levels_db: list[list[float]]
+    spl_db: list[float] | None
+    peak_db: list[float] | None
+    clipped: list[bool] | None
+    level_unit: list[str]
 
 
 @dataclass(frozen=True)
@@ -164,6 +176,21 @@ def to_ms(moment: datetime | str) -> int:
 
 def to_text(time_ms: int) -> str:
     return iso_time(_EPOCH + time_ms * _MILLISECOND)
+
+
+def span_fields(
+    stream: str, start_s: float, end_s: float, start_ms: int | None, end_ms: int | None, fields: str
+) -> dict[str, Any]:
+    others = json.loads(fields)
+    suffix = "Z" if others.pop("is_unzoned", False) else ""
+    return {
+        "stream": stream,
+        "start_s": start_s,
+        "end_s": end_s,
+        "start_time": None if start_ms is None else to_text(start_ms).removesuffix(suffix),
+        "end_time": None if end_ms is None else to_text(end_ms).removesuffix(suffix),
+        **others,
+    }
 
 
 def to_range_ms(since: datetime | None, until: datetime | None) -> tuple[int, int]:

@@ -14,6 +14,7 @@ from otolith.store import boxes, clips, counting, keeping, ledger, reviews, sear
 from otolith.store.batch import Batch, Span, read_claims
 from otolith.store.budgets import Budgets, trim_clips
 from otolith.store.database import Database, ReadOnlyDatabase, free_bytes
+from otolith.store.levels import minute_levels
 from otolith.store.recordings import Recordings
 from otolith.store.records import (
     LARGEST_INTEGER,
@@ -30,10 +31,12 @@ from otolith.store.records import (
     StorageError,
     Usage,
     Verdict,
+    span_fields,
     to_ms,
     to_range_ms,
     to_text,
 )
+from otolith.store.soundscape import Soundscape, overview
 from otolith_dsp.errors import OtolithError
 
 # Every clip that is stored is compared with each of them.
@@ -165,11 +168,18 @@ class Store:
     def effort(self, **query: Unpack[SpanQuery]) -> tuple[list[EffortPeriod], int | None]:
         """A page of the periods that touch the range, oldest first, and the next cursor."""
         rows, more = self._spans("effort", _SPAN_COLUMNS, **query)
-        return [EffortPeriod(**_span_fields(*row[1:])) for row in rows], more
+        return [EffortPeriod(**span_fields(*row[1:])) for row in rows], more
 
     def levels(self, **query: Unpack[SpanQuery]) -> tuple[list[MinuteLevels], int | None]:
         rows, more = self._spans("levels", _SPAN_COLUMNS, **query)
-        return [MinuteLevels(**_span_fields(*row[1:])) for row in rows], more
+        return [minute_levels(span_fields(*row[1:])) for row in rows], more
+
+    def soundscape(
+        self, stream: str | None, channel: int, since: datetime | None, until: datetime | None
+    ) -> Soundscape:
+        """With no `stream`, that whose levels were stored last."""
+        with self._database.reading() as connection:
+            return overview(connection, stream, channel, since, until)
 
     def recordings(self, **query: Unpack[SpanQuery]) -> tuple[list[Recording], int | None]:
         rows, more = self._spans("recordings", _RECORDING_COLUMNS, **query)
@@ -379,21 +389,6 @@ class Store:
 
 def _bounded(number: int) -> int:
     return min(max(number, 0), LARGEST_INTEGER)
-
-
-def _span_fields(
-    stream: str, start_s: float, end_s: float, start_ms: int | None, end_ms: int | None, fields: str
-) -> dict[str, Any]:
-    others = json.loads(fields)
-    suffix = "Z" if others.pop("is_unzoned", False) else ""
-    return {
-        "stream": stream,
-        "start_s": start_s,
-        "end_s": end_s,
-        "start_time": None if start_ms is None else to_text(start_ms).removesuffix(suffix),
-        "end_time": None if end_ms is None else to_text(end_ms).removesuffix(suffix),
-        **others,
-    }
 
 
 def _recording(row: tuple[Any, ...]) -> Recording:

@@ -1,16 +1,25 @@
 """Stretches of time: when a stream was listening, how loud it was, and what is kept of it."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Annotated, Any
 
-from fastapi import APIRouter, HTTPException
+from fastapi import APIRouter, HTTPException, Query
 from fastapi.responses import FileResponse
 from pydantic import BaseModel, Field
 
-from otolith.server.parameters import NO_PARAMETERS, Id, Paged, PagedQuery, Time, known_names
+from otolith.server.parameters import (
+    NO_PARAMETERS,
+    Id,
+    Paged,
+    PagedQuery,
+    Ranged,
+    Time,
+    known_names,
+)
 from otolith.server.replies import Json, problems
 from otolith.server.served import Served
 from otolith.store import EffortPeriod, KeptPeriod, MinuteLevels, Recording
+from otolith.store.soundscape import Soundscape
 from otolith_dsp.errors import OtolithError
 
 _FLAC = {"content": {"audio/flac": {"schema": {"type": "string", "format": "binary"}}}}
@@ -26,6 +35,10 @@ class EffortPage(_Page):
 
 class LevelsPage(_Page):
     levels: list[MinuteLevels]
+
+
+class SoundscapeFilter(Ranged):
+    channel: int = Field(1, ge=1, le=9999)
 
 
 class RecordingPage(_Page):
@@ -61,6 +74,14 @@ def routes(served: Served) -> APIRouter:
     @router.get("/levels", response_model=LevelsPage)
     def list_levels(wanted: PagedQuery) -> Json:
         return page("levels", store.levels, wanted)
+
+    @router.get("/levels/overview", response_model=Soundscape)
+    def summarise_levels(wanted: Annotated[SoundscapeFilter, Query()]) -> Json:
+        streams = known_names("stream", wanted.stream, served.streams())
+        if len(streams) > 1:
+            raise OtolithError("stream: name one, since the levels of two cannot be averaged")
+        stream = next(iter(streams), None)
+        return Json(store.soundscape(stream, wanted.channel, wanted.since, wanted.until))
 
     @router.get("/recordings", response_model=RecordingPage)
     def list_recordings(wanted: PagedQuery) -> Json:

@@ -19,7 +19,7 @@ def routes(served: Served, subscribers: Subscribers) -> APIRouter:
         try:
             wanted = Subscription.parse(websocket.query_params)
             # Before the handshake ends, so that all that follows it is news.
-            reader = served.station.history.reader(wanted.after)
+            reader = served.station.history.reader(wanted.after, with_levels=wanted.levels)
             if wanted.label or wanted.stream:
                 known = await asyncio.to_thread(lambda: (served.labels(), served.streams()))
                 wanted = wanted.among(*known)
