@@ -10,7 +10,7 @@ from typing import Annotated
 
 import typer
 
-from otolith.cli import export, models, recordings, simulation, stations
+from otolith.cli import export, levels, models, recordings, simulation, stations
 from otolith.cli.logs import OneLine
 from otolith.cli.output import PipeClosedError
 from otolith_dsp.errors import OtolithError
@@ -32,6 +32,7 @@ for command in (
     stations.devices,
     stations.serve,
     recordings.detect,
+    levels.levels,
     export.export,
     models.classify,
     models.train,

@@ -1,0 +1,158 @@
+"""The command for sound levels."""
+
+import logging
+import os
+import sys
+from collections.abc import Sequence
+from contextlib import ExitStack, closing
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from otolith.cli import calibrating, options
+from otolith.cli.output import Column, Format, check_outputs, open_rows
+from otolith.cli.progress import Progress
+from otolith.tables.drafts import save
+from otolith_dsp.errors import OtolithError
+
+if TYPE_CHECKING:
+    from otolith.soundscape.long_term import LongTerm
+    from otolith.soundscape.spread import Statistic
+
+logger = logging.getLogger("otolith")
+
+_LEVELS = ("level_unit", "spl_db", "peak_db")
+_ROW_FIELDS = ("file", "channel", "start_s", "end_s", "time", "time_source", "clipped", *_LEVELS)
+_STATISTIC_FIELDS = ("channel", "statistic", "duration_s", *_LEVELS)
+# A terminal has room for these: 63 and 125 Hz, which shipping is judged by, 1 kHz and 10 kHz.
+_SHOWN_BANDS = (8, 11, 20, 30)
+# Past this they only wait for Python's lock.
+_MOST_THREADS = 8
+
+Interval = Annotated[float, typer.Option(metavar="SECONDS", help="How long each row lasts.")]
+Percentiles = Annotated[
+    Path | None,
+    typer.Option(metavar="FILE", help="Write every band's percentiles here, as .csv or .jsonl."),
+]
+Spectrogram = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="Draw the long-term spectrogram here, as PNG.")
+]
+ThreadCount = Annotated[
+    int | None,
+    typer.Option("--workers", metavar="N", min=1, max=1024, help="[default: one a core, up to 8]"),
+]
+
+
+def levels(
+    paths: options.Paths,
+    interval: Interval = 60.0,
+    output: options.Output = None,
+    output_format: options.OutputFormat = None,
+    percentiles: Percentiles = None,
+    spectrogram: Spectrogram = None,
+    overwrite: options.Overwrite = False,
+    channels: options.Channels = None,
+    time_format: options.TimeFormat = None,
+    timezone: options.Timezone = None,
+    sensitivity: calibrating.Sensitivity = None,
+    gain: calibrating.Gain = None,
+    full_scale_volts: calibrating.FullScaleVolts = None,
+    end_to_end: calibrating.EndToEnd = None,
+    thread_count: ThreadCount = None,
+) -> None:
+    """Measure broadband, peak and decidecade levels in files and folders."""
+    from otolith.soundscape.interval import band_columns
+    from otolith.soundscape.long_term import LongTerm
+    from otolith.soundscape.measuring import Choices, measure_runs
+    from otolith.soundscape.spread import Spread
+    from otolith_dsp.archive.runs import find_runs
+    from otolith_dsp.archive.times import Clocks
+    from otolith_dsp.sources.files import find_audio
+
+    calibration = calibrating.from_flags(sensitivity, gain, full_scale_volts, end_to_end)
+    try:
+        choices = Choices(interval, options.parse_channels(channels), calibration)
+        clocks = Clocks(time_format, timezone)
+    except OtolithError as error:
+        raise typer.BadParameter(str(error)) from None
+    if output and output.suffix.lower() == ".png":
+        raise typer.BadParameter("it is the table; use --spectrogram", param_hint="'--output'")
+    if spectrogram and spectrogram.suffix.lower() != ".png":
+        raise typer.BadParameter("name a .png file", param_hint="'--spectrogram'")
+    problems = options.Problems()
+    files = find_audio(paths, problems)
+    check_outputs([output, percentiles, spectrogram], [], overwrite, files)
+    runs = find_runs(files, clocks, problems)
+    if not runs:
+        raise problems.exit()
+
+    spread, long_term = Spread(), LongTerm(runs, interval)
+    bands = band_columns(long_term.band_count)
+    is_on_screen = output is None and sys.stdout.isatty()
+    is_flat = not _is_json(output, output_format)
+    place = [Column("channel", 7, "d"), Column("start_s", 9, ".1f"), Column("end_s", 9, ".1f")]
+    place += [Column("time", 24)] * (long_term.origin_s is not None)
+    with ExitStack() as stack:
+        fields, columns = [*_ROW_FIELDS, *bands], [*place, *_level_columns(bands)]
+        write = stack.enter_context(open_rows(output, output_format, fields, columns))
+        total = sum((run.frames or 0) * run.channel_count for run in runs)
+        progress = stack.enter_context(Progress(total, may_redraw=not is_on_screen))
+        threads = thread_count or min(os.cpu_count() or 1, _MOST_THREADS)
+        rows = measure_runs(runs, choices, problems, threads, lambda done: progress(done, 0))
+        for row in stack.enter_context(closing(rows)):
+            write(_flat(row.to_dict(), bands) if is_flat else row.to_dict())
+            spread.add(row)
+            if spectrogram:
+                long_term.add(row)
+    statistics = [*spread.statistics()]
+    if percentiles:
+        _write_statistics(percentiles, statistics, bands)
+    if is_on_screen and output_format is None and statistics:
+        print("\nPercentiles: p95 is the level that 95% of the time stays under.")
+        _write_statistics(None, statistics, bands)
+    else:
+        _log_statistics(statistics)
+    if spectrogram:
+        _draw(spectrogram, long_term, statistics)
+    raise problems.exit()
+
+
+def _is_json(path: Path | None, asked: Format | None) -> bool:
+    if asked:
+        return asked is Format.JSONL
+    return path.suffix.lower() != ".csv" if path else not sys.stdout.isatty()
+
+
+def _flat(row: dict[str, Any], bands: Sequence[str]) -> dict[str, Any]:
+    """With a column for each band, which is empty above a file's own."""
+    return row | dict.fromkeys(bands) | dict(zip(bands, row["bands_db"], strict=False))
+
+
+def _level_columns(bands: Sequence[str]) -> list[Column]:
+    names = ["spl_db", "peak_db", *(bands[band] for band in _SHOWN_BANDS if band < len(bands))]
+    return [*(Column(name, max(len(name), 6), ".1f") for name in names), Column("level_unit", 11)]
+
+
+def _write_statistics(
+    path: Path | None, statistics: Sequence["Statistic"], bands: Sequence[str]
+) -> None:
+    columns = [Column("channel", 7, "d"), Column("statistic", 9), *_level_columns(bands)]
+    with open_rows(path, None, [*_STATISTIC_FIELDS, *bands], columns) as write:
+        for each in statistics:
+            write(each._asdict() if _is_json(path, None) else _flat(each._asdict(), bands))
+
+
+def _log_statistics(statistics: Sequence["Statistic"]) -> None:
+    for channel in dict.fromkeys(each.channel for each in statistics):
+        own = {each.statistic: each for each in statistics if each.channel == channel}
+        text = ", ".join(f"{name} {own[name].spl_db:.1f}" for name in ("p5", "p50", "p95", "mean"))
+        logger.info("Channel %d, SPL in %s: %s", channel, own["mean"].level_unit, text)
+
+
+def _draw(path: Path, long_term: "LongTerm", statistics: Sequence["Statistic"]) -> None:
+    from otolith.soundscape.figure import long_term_png
+
+    if not long_term.units:
+        raise OtolithError(f"{path}: nothing was measured, so there is nothing to draw")
+    save(path, long_term_png(long_term, statistics))
