@@ -1,12 +1,24 @@
 """Band levels against scipy, their cost, and how often the collapse warning is right."""
 
+import os
+import subprocess
+import sys
+import tempfile
 import time
+from datetime import UTC, datetime
+from itertools import product
+from pathlib import Path
 
 import numpy as np
+import soundfile
 import soxr
 from scipy import signal
 
 from benchmarks.common import DATA, print_table, start
+from otolith import Calibration
+from otolith.store import Store
+from otolith.store.batch import Span
+from otolith.store.levels import stored_fields
 from otolith_dsp.detection.detector import Detector
 from otolith_dsp.levels.bands import BandMeter
 from otolith_dsp.levels.collapse import CollapseWatch
@@ -30,24 +42,94 @@ def recordings(least_s):
             yield samples[:, 0], rate_hz
 
 
-def errors_db(samples, rate_hz):
-    """The first minute against ideal bands: a periodogram of it, with 1 s of taper at each end."""
-    minute = samples[: MINUTE_S * rate_hz].astype(float)
-    taper = signal.windows.tukey(len(minute), 2 / MINUTE_S)
-    minute = (minute - np.average(minute, weights=taper)) * taper
-    hz, power = signal.periodogram(minute, rate_hz, detrend=False, scaling="spectrum")
-    meter = BandMeter(rate_hz, 1)
-    (levels,) = meter.feed(minute[:, None]) + meter.flush()
-    edges = np.searchsorted(hz, np.outer(meter.centres_hz, [10**-0.05, 10**0.05]))
-    reference_db = 10 * np.log10([power[low:high].sum() for low, high in edges])
-    return np.column_stack([meter.centres_hz, np.abs(levels.db[0] - reference_db)])
+def measured(samples, rate_hz, interval_s):
+    meter = BandMeter(rate_hz, 1, interval_s)
+    return meter.centres_hz, meter.feed(samples[:, None])
+
+
+def ideal_db(samples, rate_hz, centres_hz):
+    """Ideal bands from scipy's periodogram, padded so that its bins fall on the bands' edges."""
+    size = max(2 * len(samples), 40 * rate_hz if len(samples) < 10**6 else 0)
+    hz, density = signal.periodogram(samples, rate_hz, nfft=size, detrend=False)
+    edges = np.searchsorted(hz, np.outer(centres_hz, [10**-0.05, 10**0.05]))
+    return 10 * np.log10([density[low:high].sum() * hz[1] for low, high in edges])
+
+
+def errors_db(samples, rate_hz, interval_s, is_tapered):
+    """Of the first interval. A periodogram leaks unless its ends are tapered, by 5% here."""
+    piece = samples[: interval_s * rate_hz].astype(float)
+    taper = signal.windows.tukey(len(piece), 0.1 * is_tapered)
+    piece = (piece - np.average(piece, weights=taper)) * taper
+    centres_hz, (levels,) = measured(piece, rate_hz, interval_s)
+    truth_db = [10 * np.log10(piece.var()), 20 * np.log10(np.abs(piece - piece.mean()).max())]
+    broadband = np.abs(np.ravel([levels.spl_db, levels.peak_db]) - truth_db)
+    bands = np.abs(levels.db[0] - ideal_db(piece, rate_hz, centres_hz))
+    return np.column_stack([[0, 0, *centres_hz], [*broadband, *bands]])
 
 
 def accuracy_rows():
-    hz, errors = np.concatenate([errors_db(*recording) for recording in recordings(MINUTE_S)]).T
-    for low, high in [(9, 45), (45, 220), (220, np.inf)]:
-        own = errors[(low < hz) & (hz < high)]
-        yield f"{low} to {high:g}", len(own), *np.percentile(own, (50, 95, 100)).round(3)
+    sounds = [(samples[: MINUTE_S * hz].copy(), hz) for samples, hz in recordings(MINUTE_S)]
+    sounds = [(samples, hz) for samples, hz in sounds if samples[:hz].std()]
+    print(f"{len(sounds)} recordings")
+    groups = {"SPL and peak": (-1, 1), "10-40": (9, 45), "50-200": (45, 220), "250+": (220, np.inf)}
+    for interval_s, is_tapered in product((MINUTE_S, 10, 1), (True, False)):
+        hz, errors = np.concatenate([errors_db(*s, interval_s, is_tapered) for s in sounds]).T
+        owns = (errors[(low < hz) & (hz < high)] for low, high in groups.values())
+        cells = (" / ".join(f"{db:.2f}" for db in np.percentile(o, (50, 95, 100))) for o in owns)
+        yield interval_s, "tapered" if is_tapered else "as recorded", *cells
+
+
+def tone_rows(rate_hz=16_000):
+    """Tones beside a band's edge and on a DC offset, whose level is known exactly."""
+    rng = np.random.default_rng(0)
+    for interval_s in (MINUTE_S, 10, 1, 0.1):
+        seconds, worst = np.arange(round(interval_s * rate_hz)) / rate_hz, []
+        centres_hz = BandMeter(rate_hz, 1).centres_hz
+        for cycles in (1, 2, 3, 5):
+            errors = []
+            for band, hz in enumerate(centres_hz):
+                # A step is the inverse of the interval, or of the longest frame that is resolved.
+                inside_hz = cycles / min(interval_s, 1 if hz > 1400 else 10)
+                if inside_hz < 0.11 * hz:
+                    phase = 2 * np.pi * (hz * 10**0.05 - inside_hz) * seconds + rng.uniform(0, 7)
+                    _, (levels,) = measured(0.3 + 0.1 * np.sin(phase), rate_hz, interval_s)
+                    errors.append(abs(levels.db[0, band] - 10 * np.log10(0.005)))
+            worst.append(f"{max(errors):.2f}")
+        yield interval_s, *worst
+
+
+def command_rows(folder, minutes=30):
+    """`otolith levels` on 16-bit WAV, start-up included."""
+    minute = ambient_noise(np.random.default_rng(0), MINUTE_S * RATE_HZ, RATE_HZ)
+    for number in range(minutes):
+        soundfile.write(folder / f"sea_20200101T00{number:02d}00Z.wav", minute, RATE_HZ)
+    for interval_s, workers in product((MINUTE_S, 1), (1, 2)):
+        options = ["--interval", str(interval_s), "--workers", str(workers)]
+        command = [sys.executable, "-m", "otolith", "levels", folder, *options]
+        began_s, used_s = time.monotonic(), sum(os.times()[2:4])
+        subprocess.run(command, check=True, capture_output=True)
+        spent_s = time.monotonic() - began_s, sum(os.times()[2:4]) - used_s
+        yield interval_s, workers, *(round(minutes * MINUTE_S / each) for each in spent_s)
+
+
+def year_rows(folder, days=365):
+    """What the console asks of a store with a year of made-up minutes at 48 kHz."""
+    centres_hz, (levels,) = measured(np.random.default_rng(0).normal(0, 0.1, RATE_HZ), RATE_HZ, 1)
+    fields = stored_fields(levels, centres_hz, Calibration(end_to_end_db=170))
+    with Store(folder) as store:
+        for day in range(days):
+            with store.batch() as batch:
+                for at_s in range(day * 86_400, (day + 1) * 86_400, MINUTE_S):
+                    times_ms = 1000 * at_s, 1000 * (at_s + MINUTE_S)
+                    minute = Span("take", at_s, at_s + MINUTE_S, "pier", *times_ms, fields)
+                    batch.add_span("levels", minute)
+        print(f"{store.usage().database_bytes / days / 1440:.0f} bytes a minute")
+        for last_days in (1, 7, days):
+            since = datetime.fromtimestamp((days - last_days) * 86_400, UTC)
+            began_s, used_s = time.monotonic(), time.thread_time()
+            read = store.soundscape("pier", 1, since, None).minutes_read
+            spent_s = time.monotonic() - began_s, time.thread_time() - used_s
+            yield last_days, read, *(f"{each:.2f}" for each in spent_s)
 
 
 def cost_rows():
@@ -136,10 +218,20 @@ def simulated(count, rate_hz=16_000):
 
 
 def main():
-    parts = ("accuracy", "cost", "collapse")
+    parts = ("accuracy", "tones", "cost", "command", "year", "collapse")
     options = start(__doc__, parts, seas=(16, "simulated seas, of 15 minutes each"))
     if "accuracy" in options.only:
-        print_table(("Bands, Hz", "Count", "Median error, dB", "95%", "Most"), accuracy_rows())
+        print("Errors in dB: median / 95th percentile / most")
+        header = ("Interval, s", "Sound", "SPL and peak", "10-40 Hz", "50-200 Hz", "250 Hz up")
+        print_table(header, accuracy_rows())
+    if "tones" in options.only:
+        print_table(("Interval, s", "Most error, dB: 1 step inside", "2", "3", "5"), tone_rows())
+    with tempfile.TemporaryDirectory() as folder:
+        if "command" in options.only:
+            header = ("Interval, s", "Workers", "x real time", "x real time, by CPU time")
+            print_table(header, command_rows(Path(folder)))
+        if "year" in options.only:
+            print_table(("Days", "Minutes read", "Seconds", "Of CPU"), year_rows(Path(folder)))
     if "cost" in options.only:
         print_table(("Block", "Detector, x real time", "Levels", "Collapse"), cost_rows())
     if "collapse" in options.only:

@@ -79,3 +79,29 @@ def test_bad_samples_and_silence_stay_in_their_own_channel():
     _, (levels,) = measure(samples, 8000)
     np.testing.assert_allclose(levels.db[1], levels.db[0], atol=0.05)
     assert (levels.db[2] == -200).all()
+
+
+@pytest.mark.parametrize("rate_hz", [2000, 16_000])
+@pytest.mark.parametrize("interval_s, hz", [(1, 63), (1, 718), (0.25, 510), (10, 11), (10, 884)])
+def test_a_tone_keeps_its_level_in_short_intervals_and_near_an_edge(rate_hz, interval_s, hz):
+    seconds = np.arange(round(2 * interval_s * rate_hz)) / rate_hz
+    amplitude = np.where(seconds < interval_s, 0.1, 0.001)
+    samples = 0.5 + amplitude * np.sin(2 * np.pi * hz * seconds + 1)
+    centres_hz, intervals = measure(samples, rate_hz, interval_s=interval_s)
+    band = np.abs(np.log(centres_hz / hz)).argmin()
+    for levels, db in zip(intervals, (-23.01, -63.01), strict=True):
+        measured_db = levels.db[0, band], levels.spl_db[0], levels.peak_db[0] - 3.01
+        np.testing.assert_allclose(measured_db, db, atol=0.1)
+
+
+def test_loud_rumble_does_not_spill_into_the_quiet_bands_above_it():
+    hiss = np.random.default_rng(0).normal(0, 1e-4, 5 * 16_000)
+    rumble = 0.3 * np.sin(2 * np.pi * 20.3 * np.arange(len(hiss)) / 16_000 + 1)
+    (centres_hz, (alone,)), (_, (both,)) = measure(hiss, 16_000), measure(hiss + rumble, 16_000)
+    np.testing.assert_allclose(both.db[0, centres_hz > 90], alone.db[0, centres_hz > 90], atol=0.1)
+
+
+def test_a_long_interval_has_the_mean_power_of_its_parts():
+    samples = np.random.default_rng(0).normal(0, 0.01, 250_000) * np.linspace(1, 9, 250_000)
+    centres_hz, (levels,) = measure(samples, 1000, interval_s=3600)
+    np.testing.assert_allclose(levels.db[0], reference_db(samples, 1000, centres_hz), atol=0.1)

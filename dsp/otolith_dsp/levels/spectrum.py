@@ -85,7 +85,8 @@ def _narrow_powers(samples: Floats, rate_hz: float, edges_hz: Floats) -> Floats:
     # Padded, so that even a short stretch has several bins in the narrowest band.
     size = scipy.fft.next_fast_len(max(frame.shape[1], round(4 * rate_hz)), real=True)
     squares = np.square(scipy.fft.rfft(frame, size).view(np.float32))
-    return _band_sums(squares, edges_hz * size / rate_hz, parts=2) * (2 / size / length)
+    energies = _band_sums(squares, edges_hz * size / rate_hz, parts=2)
+    return np.asarray(energies * (2 / size / length))
 
 
 class BandPowers:

@@ -10,8 +10,11 @@ from dataclasses import dataclass, field, replace
 from itertools import takewhile
 from typing import NamedTuple
 
+import numpy as np
+
 from otolith.soundscape.interval import IntervalLevels
 from otolith_dsp.archive.run import Run
+from otolith_dsp.arrays import Floats
 from otolith_dsp.errors import OtolithError
 from otolith_dsp.levels.bands import SILENCE_DB, BandMeter, Levels
 from otolith_dsp.levels.calibration import Calibration
@@ -29,6 +32,8 @@ _LEG_SAMPLES, _LEG_INTERVALS, _LEGS_AHEAD = 30_000_000, 200, 2
 _DIGITS = 2
 # A band is resolved once the interval is this many times the inverse of its width.
 _LEAST_TIME_BANDWIDTH, _WIDTH_SHARE = 1.0, 10**0.05 - 10**-0.05
+# A FLAC frame that is lost is longer than this, and a sea never rests at zero so long.
+_LEAST_ZEROS = 128
 
 
 @dataclass(frozen=True)
@@ -114,9 +119,11 @@ def measure_take(
     for block in take.blocks:
         from_s, at, muted = at / take.rate_hz, at + len(block), meter.bad_samples
         file = take.place_at(from_s).file
-        if can_be_damaged and not (block[-1:].any() or block.any()):
-            begun_s = blanks.pop()[0] if blanks and blanks[-1][1:] == (from_s, file) else from_s
-            blanks.append((begun_s, at / take.rate_hz, file))
+        for first, end in _zero_runs(block) if can_be_damaged else ():
+            begun_s, end_s = ((at - len(block) + frame) / take.rate_hz for frame in (first, end))
+            if blanks and blanks[-1][1:] == (begun_s, file):
+                begun_s = blanks.pop()[0]
+            blanks.append((begun_s, end_s, file))
         waiting += meter.feed(block if len(columns) == take.channel_count else block[:, columns])
         faults.muted[file or "the array"] += meter.bad_samples - muted
         if waiting and not (blanks and blanks[-1][2] == file):
@@ -127,6 +134,14 @@ def measure_take(
         meter.bad_samples - muted
     )
     yield from release()
+
+
+def _zero_runs(block: Floats) -> list[tuple[int, int]]:
+    """The first and end frames of each long run of zeros in all channels."""
+    if block[::_LEAST_ZEROS].any(axis=1).all():
+        return []
+    edges = np.flatnonzero(np.diff(~block.any(axis=1), prepend=False, append=False)).reshape(-1, 2)
+    return [(first, end) for first, end in edges[np.diff(edges)[:, 0] >= _LEAST_ZEROS].tolist()]
 
 
 def _rows(

@@ -146,7 +146,7 @@ def _undated(connection: Connection, result: Soundscape) -> tuple[int, list[_Pic
 
 
 def _summarise(connection: Connection, result: Soundscape, count: int, picks: list[_Pick]) -> None:
-    heard: list[tuple[_Pick, float, float | None, list[float]]] = []
+    heard: list[tuple[_Pick, float, float | None, list[float | None]]] = []
     at = result.channel - 1
     for pick in picks:
         length_s, text = connection.execute(
