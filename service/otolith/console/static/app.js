@@ -8,11 +8,12 @@ import { clockText, isUtc, localZoneName, setUtc, zoneName } from "./lib/format.
 import { currentRoute, linkTo } from "./lib/route.js";
 import { showDetection } from "./views/detection.js";
 import * as history from "./views/history.js";
+import * as levels from "./views/levels.js";
 import * as live from "./views/live.js";
 import * as models from "./views/models.js";
 import * as review from "./views/review.js";
 
-const VIEWS = new Map(Object.entries({ live, history, review, models }));
+const VIEWS = new Map(Object.entries({ live, history, levels, review, models }));
 const byId = (id) => document.getElementById(id);
 
 let leaving = new AbortController();

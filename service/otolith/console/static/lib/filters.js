@@ -99,7 +99,7 @@ function labelChoice(params, onChange) {
   return el("div", { class: "field" }, el("span", { id: "label-filter-name" }, "Labels"), menu);
 }
 
-function periodFields(params, set, onChange) {
+export function periodFields(params, set, onChange) {
   const isRange = params.has("since") || params.has("until");
   const edges = [["since", "From"], ["until", "Until"]].map(([name, text]) => {
     const moment = Date.parse(params.get(name));

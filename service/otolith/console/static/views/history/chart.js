@@ -73,8 +73,8 @@ function deafPeriods(listened) {
   });
 }
 
-function timeAxis(first_ms, length_s) {
-  const most = Math.max(2, (innerWidth - 200) / TICK_ROOM_PX);
+export function timeAxis(first_ms, length_s, width_px = innerWidth - 200) {
+  const most = Math.max(2, width_px / TICK_ROOM_PX);
   const step_s = TICK_STEPS_S.find((step) => length_s / step <= most) ?? Math.ceil(length_s / most / DAY_S) * DAY_S;
   const [step_ms, offset_ms] = [step_s * 1000, offsetMinutes(first_ms) * 60_000];
   const ticks = [];
@@ -90,7 +90,7 @@ function timeAxis(first_ms, length_s) {
   return el("div", { class: "time-axis muted small" }, ticks);
 }
 
-function chooseIntervals(plot, count, onPoint, onChoose) {
+export function chooseIntervals(plot, count, onPoint, onChoose) {
   const band = el("i", { class: "pointed", hidden: true });
   let [at, anchor] = [null, null];
   const span = () => [Math.min(at, anchor ?? at), Math.max(at, anchor ?? at)];
