@@ -6,12 +6,11 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from otolith.batch.library import detect
     from otolith.detection import Detection
+    from otolith.modelling import Model, evaluate, train
     from otolith.pipeline import Pipeline
+    from otolith.soundscape.library import levels
     from otolith_dsp.errors import OtolithError
     from otolith_dsp.levels.calibration import Calibration
-    from otolith_models.evaluation.evaluator import evaluate
-    from otolith_models.model import Model
-    from otolith_models.training.trainer import train
 
 __all__ = [
     "Calibration",
@@ -21,6 +20,7 @@ __all__ = [
     "Pipeline",
     "detect",
     "evaluate",
+    "levels",
     "train",
 ]
 
@@ -28,12 +28,13 @@ __all__ = [
 _HOMES = {
     "Calibration": "otolith_dsp.levels.calibration",
     "Detection": "otolith.detection",
-    "Model": "otolith_models.model",
+    "Model": "otolith.modelling",
     "OtolithError": "otolith_dsp.errors",
     "Pipeline": "otolith.pipeline",
     "detect": "otolith.batch.library",
-    "evaluate": "otolith_models.evaluation.evaluator",
-    "train": "otolith_models.training.trainer",
+    "evaluate": "otolith.modelling",
+    "levels": "otolith.soundscape.library",
+    "train": "otolith.modelling",
 }
 
 

@@ -10,7 +10,16 @@ from typing import Annotated
 
 import typer
 
-from otolith.cli import export, levels, models, recordings, simulation, stations
+from otolith.cli import (
+    classifying,
+    evaluating,
+    export,
+    levels,
+    recordings,
+    simulation,
+    stations,
+    training,
+)
 from otolith.cli.logs import OneLine
 from otolith.cli.output import PipeClosedError
 from otolith_dsp.errors import OtolithError
@@ -34,9 +43,9 @@ for command in (
     recordings.detect,
     levels.levels,
     export.export,
-    models.classify,
-    models.train,
-    models.evaluate,
+    classifying.classify,
+    training.train,
+    evaluating.evaluate,
     simulation.simulate,
 ):
     app.command()(command)

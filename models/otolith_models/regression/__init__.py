@@ -1,0 +1,1 @@
+"""Numbers instead of labels: range, speed or loudness from a clip."""
