@@ -16,7 +16,7 @@ _One: TypeAlias = Model | WindowModel | str | os.PathLike[str]
 ModelChoice: TypeAlias = _One | Sequence[_One | None] | None
 
 # The built-in model's labels that only its windows give in a stream.
-_CONTINUOUS_LABELS = ("vessel", "weather")
+CONTINUOUS_LABELS = ("vessel", "weather")
 
 
 def choose_models(choice: ModelChoice) -> tuple[Model, WindowModel | None]:
@@ -40,8 +40,8 @@ def is_builtin(model: Model) -> bool:
 
 def without_continuous(answer: Answer) -> Answer:
     """A scrap of a ship or of rain that the detector cut out is no passage or shower of its own."""
-    scores = answer.scores | dict.fromkeys(_CONTINUOUS_LABELS, 0.0)
-    scores[UNKNOWN] += sum(answer.scores[label] for label in _CONTINUOUS_LABELS)
+    scores = answer.scores | dict.fromkeys(CONTINUOUS_LABELS, 0.0)
+    scores[UNKNOWN] += sum(answer.scores[label] for label in CONTINUOUS_LABELS)
     best = max(scores, key=scores.__getitem__)
     label = answer.label if answer.label == best else UNKNOWN
     return replace(answer, label=label, confidence=scores[best], scores=scores)

@@ -31,7 +31,7 @@ def test_paths_start_from_the_file_or_from_home(tmp_path):
     )
     assert config.data_dir == Path.home() / "sea" and config.streams["b"].device == "2"
     assert config.streams["a"].paths == (tmp_path / "x.wav", Path("/y"))
-    assert config.streams["a"].model.parent == config.mqtt.ca_file.parent == tmp_path
+    assert config.streams["a"].model[0].parent == config.mqtt.ca_file.parent == tmp_path
 
 
 @pytest.mark.parametrize(

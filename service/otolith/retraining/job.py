@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any
 
+from otolith.choosing import CONTINUOUS_LABELS, is_builtin
 from otolith.detection import is_continuous
 from otolith.likeness import sound_in_box
 from otolith.retraining.comparing import compare
@@ -91,6 +92,11 @@ def retrain(order: Order, report: Callable[[str, float], None]) -> Card:
         for label in scanned
         if label in truth.values()
     ]
+    if is_builtin(configured) and (taken := {*truth.values()} & {*CONTINUOUS_LABELS}):
+        notes.append(
+            f"Only the model of windows gives {' or '.join(sorted(map(str, taken)))}, so sounds like"
+            " those transients will be unknown. Give them another label to have them named."
+        )
     path = model_path(Path(order.data_dir), order.number)
     model = Model(path, content=content)
     before = {each.key: current.classify_views(each.views, each.calls).label for each in lessons}
