@@ -1,6 +1,5 @@
-"""A propeller's shaft and blade rates, from the spectrum of its noise's envelope (DEMON)."""
+"""The spectrum of the envelope of a ship's noise (DEMON), in which its propeller shows."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,22 +15,14 @@ _QUICK_FRAMES = (4, 5, 6, 8, 10, 12, 14, 16, 18, 20, 24, 28, 32, 36, 40, 48, 56,
 _TREND_FRAMES = 8  # what changes more slowly than this is swell, gusts or range
 _IMPULSE_DEVIATIONS = 9.0  # of an envelope; above it lies a click or a ping
 _PADDING = 2
-_SHAFTS_HZ = (0.8, 40.0)  # 48 to 2400 turns a minute
+_LOWEST_HZ = 0.8  # 48 turns a minute
 _HIGHEST_HZ = 170.0
 _FEWEST_TURNS = 5  # in a segment, for a rate to be told from a trend
 _FLOOR_HZ, _FLOOR_BLOCKS = 4.0, 7
 _NEAR_BINS = 12 * _PADDING
+_NEAR_SLACK = 1.15  # so few bins give a median this much too high by chance
 _CANDIDATES = 16
-# Surprises, in nats. The first line may be anywhere in any band; the rest have known places.
-_FIRST_SURPRISE = 20.0
-_NEXT_SURPRISE = 7.0
-_LINE_COST = 2.5  # the surprise at which a line is as likely there as not
-_MARGIN = 3.0  # by which a slower shaft must explain the lines better
-_BLADES = range(3, 8)
-# How often the first, the second and each later harmonic of a shaft's rate shows.
-_SHOWING = np.array([0.9, 0.4] + [0.12] * 14)
-_SLOWEST_BLADES_HZ = 4.0
-_DEEP_RATIO = 150.0  # beside a line this far over the noise, a shaft's would show if it had one
+_MEASURED_SURPRISE = 40.0  # in nats, of a line whose depth can be measured band by band
 
 
 @dataclass(frozen=True)
@@ -44,13 +35,20 @@ class Demon:
 
     @property
     def lowest_hz(self) -> float:
-        return max(_SHAFTS_HZ[0], _FEWEST_TURNS * _PADDING * self.bin_hz)
+        return max(_LOWEST_HZ, _FEWEST_TURNS * _PADDING * self.bin_hz)
 
     def heights(self, hz: Floats) -> Floats:
         """The ratios at these rates, lowered where the noise near by is higher than its floor."""
         places = np.round(hz / self.bin_hz).astype(int)
-        near = np.maximum(middle(around(self.ratios, places, _NEAR_BINS)), 1)
+        near = np.maximum(middle(around(self.ratios, places, _NEAR_BINS)) / _NEAR_SLACK, 1)
         return np.asarray(self.ratios.take(places, mode="clip") / near * (hz < _HIGHEST_HZ))
+
+    def highest(self) -> tuple[float, float]:
+        """The rate in hertz of the line that stands highest, and its height."""
+        lowest = int(np.ceil(self.lowest_hz / self.bin_hz))
+        hz = (lowest + np.argsort(-self.ratios[lowest:])[:_CANDIDATES]) * self.bin_hz
+        heights = self.heights(hz)
+        return self.refined_hz(hz[heights.argmax()]), float(heights.max())
 
     def refined_hz(self, hz: float) -> float:
         place = np.array([round(hz / self.bin_hz)])
@@ -109,7 +107,7 @@ def _power(spectra: Complexes) -> Floats:
 
 
 def _combined(spectra: Complexes, bin_hz: float) -> Demon:
-    """Adds, in phase, the run of neighbouring bands of (bands, segments, bins) that peaks highest."""
+    """Adds in phase the run of bands, of (bands, segments, bins), that peaks highest."""
     looks, block = spectra.shape[1], round(_FLOOR_HZ / bin_hz)
     powers = _power(spectra)
     floors = np.array([floor_of(power, looks, block, _FLOOR_BLOCKS) for power in powers])
@@ -129,62 +127,17 @@ def _combined(spectra: Complexes, bin_hz: float) -> Demon:
     noise = np.concatenate([0 * noises[:1, places], noises[:, places]])
     heights = _power(own[stops] - own[starts]) / (noise[stops] - noise[starts] + TINY)
     best = heights.max(axis=1).argmax()
-    run = slice(starts[best], stops[best])
-    ratios = _power(spectra[run].sum(axis=0)) / (weights[run].sum(axis=0) + TINY)
+    shares = np.zeros(len(spectra))
+    shares[starts[best] : stops[best]] = 1
+    if surprise(heights[best].max(), looks) > _MEASURED_SURPRISE:
+        # So clear a line shows how deeply each band throbs, which helps to find fainter ones.
+        line = spectra[:, :, places[heights[best].argmax()]]
+        depths = (line * np.einsum("b,bs", shares, line).conj()).real.sum(axis=1)
+        depths /= weights[:, places[heights[best].argmax()]] + TINY
+        shares = np.maximum(depths / depths[starts[best] : stops[best]].max(), 0)
+    shares = shares.astype(np.float32)[:, None]
+    ratios = _power((shares[:, None] * spectra).sum(axis=0)) / (
+        (shares**2 * weights).sum(axis=0) + TINY
+    )
     # Whatever disturbs all bands at once, such as shrimp, adds in phase too.
     return Demon(ratios / floor_of(ratios, looks, block, _FLOOR_BLOCKS), bin_hz, looks)
-
-
-def read_rates(demon: Demon, lines_hz: Sequence[float]) -> tuple[float | None, float | None]:
-    """The shaft rate and the blade rate in hertz, each None unless the spectrum shows it."""
-    lowest = int(np.ceil(demon.lowest_hz / demon.bin_hz))
-    places = lowest + np.argsort(-demon.ratios[lowest:])[:_CANDIDATES]
-    heights = demon.heights(places * demon.bin_hz)
-    if not len(places) or surprise(heights, demon.looks).max() < _FIRST_SURPRISE:
-        return None, None
-    anchor_hz = demon.refined_hz(places[heights.argmax()] * demon.bin_hz)
-
-    # The highest line is some harmonic of the shaft's rate. Which one explains the other lines?
-    orders = np.arange(1, max(1, min(2 * _BLADES[-1], int(anchor_hz / demon.lowest_hz))) + 1)
-    numbers = np.arange(1, len(_SHOWING) + 1)
-    combs = demon.heights(anchor_hz / orders[:, None] * numbers)
-    surprises = surprise(combs, demon.looks)
-    odds = np.logaddexp(np.log(1 - _SHOWING), np.log(_SHOWING) + surprises - _LINE_COST)
-    scores = np.where(numbers == orders[:, None], 0, odds).sum(axis=1)
-    best = 0
-    for index in range(1, len(orders)):
-        if scores[index] > scores[best] + _MARGIN:
-            best = index
-    base_hz, comb = anchor_hz / orders[best], combs[best]
-    shown = surprises[best] > _NEXT_SURPRISE
-    # A high harmonic is as sharp as a low one, and so fixes the rate better.
-    weights = (shown * comb * numbers**2)[shown]
-    rates_hz = [demon.refined_hz(base_hz * number) / number for number in numbers[shown]]
-    base_hz = float(np.average(rates_hz, weights=weights)) if rates_hz else float(base_hz)
-    if base_hz > _SHAFTS_HZ[1]:
-        return None, base_hz
-
-    # The blades' harmonic stands above those on both sides of it.
-    raised = [
-        number
-        for number in _BLADES
-        if shown[number - 1] and comb[number - 1] > max(comb[number], 0.8 * comb[number - 2])
-    ]
-    if raised:
-        return base_hz, base_hz * max(raised, key=lambda number: comb[number - 1])
-    if best:
-        # Two blades, or the blades' own rate under a stronger second harmonic, look alike.
-        return (
-            (base_hz, None)
-            if orders[best] > 2 or not _is_line(base_hz, lines_hz)
-            else (None, base_hz)
-        )
-    # One falling series. A propeller also sounds its blade rate as a line, but not its shaft's.
-    is_clear = comb[0] > _DEEP_RATIO or shown[:4].all()
-    if base_hz < _SLOWEST_BLADES_HZ or (is_clear and not _is_line(base_hz, lines_hz)):
-        return base_hz, None
-    return None, base_hz
-
-
-def _is_line(hz: float, lines_hz: Sequence[float]) -> bool:
-    return any(abs(line_hz - hz) < 0.2 for line_hz in lines_hz)

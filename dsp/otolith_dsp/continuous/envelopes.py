@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 
 from otolith_dsp.arrays import Complexes, Floats
-from otolith_dsp.continuous.frames import Frames, Layout, overlapped
+from otolith_dsp.continuous.frames import Frames, Layout, overlapped, summed_power
 from otolith_dsp.continuous.noise import TINY, running_median
 
 # Each band is just under a whole number of envelope rates wide, so its transform wastes nothing.
@@ -66,9 +66,8 @@ def envelopes(layout: Layout, frames: Frames, spectrum: Complexes) -> Floats:
     levelled = _levelled(spectrum, span_s)
     for row, (low_hz, high_hz) in zip(rows[:lows], bands_hz, strict=False):
         bins = levelled[round(low_hz * span_s) : round(high_hz * span_s)]
-        size = points * max(1, -(-len(bins) // points))
-        parts = np.fft.ifft(bins, size).view(np.float32).reshape(points, -1)
-        np.einsum("ij,ij->i", parts, parts, out=row)
+        run = max(1, -(-len(bins) // points))
+        row[:] = summed_power(np.fft.ifft(bins, run * points), run)
     faded = points // _FADES
     rows[:lows, :faded] = rows[:lows, -faded:] = rows[:lows, faded:-faded].mean(axis=1)[:, None]
     rows /= rows.mean(axis=1, keepdims=True) + TINY

@@ -6,7 +6,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from otolith_dsp.arrays import Floats
+from otolith_dsp.arrays import Complexes, Floats
 from otolith_dsp.sound import LOWEST_HZ, heard_band
 
 # A frame is five units long and shares its first and last with its neighbours. Long ramps
@@ -181,15 +181,21 @@ class Layout:
         powers += below[:, 1:] - below[:, :-1]
         return Frames(np.maximum(powers, 0) * self._to_density, waveform, envelopes, extremes)
 
-    def _envelopes(self, spectra: np.ndarray) -> Floats:
+    def _envelopes(self, spectra: Complexes) -> Floats:
         bins = len(self._slice_taper)
         slices = np.empty((len(spectra), len(self._slices), bins), np.complex64)
         for row, first in enumerate(self._slices):
             np.multiply(spectra[:, first : first + bins], self._slice_taper, out=slices[:, row])
-        parts = np.fft.ifft(slices).view(np.float32)
-        points = _FRAME_UNITS * ENVELOPE_POINTS
-        parts = parts.reshape(*slices.shape[:2], points, 2 * bins // points)
-        return np.asarray(np.einsum("ijkl,ijkl->ijk", parts, parts))
+        return summed_power(np.fft.ifft(slices), bins // (_FRAME_UNITS * ENVELOPE_POINTS))
+
+
+def summed_power(wave: Complexes, run: int) -> Floats:
+    """The power of each `run` samples along the last axis. It overwrites `wave`."""
+    parts = wave.view(np.float32)
+    np.square(parts, out=parts)
+    # Several times quicker than a sum over so short an axis.
+    total = sum((wave[..., first::run] for first in range(1, run)), wave[..., ::run])
+    return np.asarray(total.real + total.imag)
 
 
 def _muted(rows: Floats) -> Floats:

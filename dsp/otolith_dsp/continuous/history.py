@@ -67,13 +67,14 @@ class History:
         return History(sums, counts, self.peak, self.clipped)
 
     def lasting_level(self, layout: Layout) -> Floats:
-        """The smoothed power of each tick, once each band is rid of what does not last."""
+        """The smoothed strength of each tick, once each band is rid of what does not last."""
         first = min(int(np.searchsorted(layout.band_hz, _LOWEST_LEVEL_HZ)), len(layout.band_hz) - 1)
         powers = self.sums[:, first:] * layout.band_widths_hz[first:].astype(np.float32)
         groups = np.add.reduceat(powers, np.arange(0, powers.shape[1], _GROUP_BANDS), axis=1).T
         groups /= self.counts
         medians, means, taper = _smoothing(len(self.counts))
-        lasting = middle(groups[:, medians]).sum(axis=0)
+        # Pressures are added, not powers, or the noisiest band would decide alone.
+        lasting = np.sqrt(middle(groups[:, medians])).sum(axis=0)
         # The median leaves a flat top, and a taper as long finds its middle.
         return np.asarray(np.einsum("ij,j->i", lasting[means], taper))
 

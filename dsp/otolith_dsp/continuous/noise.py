@@ -1,10 +1,14 @@
 """What noise alone does to a spectrum, so that a peak can be told from chance."""
 
+import math
+from typing import TypeVar
+
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from otolith_dsp.arrays import Floats, Integers
 
+_Numbers = TypeVar("_Numbers", float, Floats)
 TINY = float(np.finfo(np.float32).tiny)
 
 
@@ -27,12 +31,12 @@ def around(values: Floats, places: Integers, reach: int) -> Floats:
     return values.take(places[..., None] + np.arange(-reach, reach + 1), mode="clip")
 
 
-def mean_at(deviations: float, count: float) -> float:
+def mean_at(deviations: _Numbers, count: float) -> _Numbers:
     """The mean of `count` powers of unit noise that is as rare as so many Gaussian deviations.
 
     This and `surprise` use Wilson and Hilferty's cube root of a chi-squared variable.
     """
-    return float((1 - 1 / (9 * count) + deviations / np.sqrt(9 * count)) ** 3)
+    return (1 - 1 / (9 * count) + deviations / math.sqrt(9 * count)) ** 3
 
 
 def surprise(means: Floats, count: float) -> Floats:

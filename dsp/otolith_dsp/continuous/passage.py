@@ -6,16 +6,18 @@ from functools import cached_property
 
 import numpy as np
 
-from otolith_dsp.continuous.demon import demon_of, read_rates
+from otolith_dsp.continuous.demon import demon_of
 from otolith_dsp.continuous.frames import Frames, Layout
 from otolith_dsp.continuous.history import TICK_FRAMES, UNSETTLED_TICKS, History
 from otolith_dsp.continuous.lofar import find_lines
 from otolith_dsp.continuous.noise import middle
+from otolith_dsp.continuous.propeller import read_rates
 from otolith_dsp.continuous.windows import Window, waveform_of
 
 _STRETCH_FRAMES = 240  # the signature is read from the loudest minute
 # Which moment is loudest is known only some time later, so sound is held for longer than that.
 _KEPT_FRAMES = (2 * UNSETTLED_TICKS + 1) * TICK_FRAMES
+_MOST_BEFORE = 4  # windows searched for older tones; the earliest hold least of the ship
 _MOST_FRAMES = 2 * _KEPT_FRAMES
 
 
@@ -46,6 +48,7 @@ class _Loudest:
     first: int
     layout: Layout
     parts: list[Frames]
+    before: Sequence[Window]
 
     def is_same(self, other: "_Loudest") -> bool:
         return self._place == other._place
@@ -58,7 +61,8 @@ class _Loudest:
     def signature(self) -> tuple[tuple[float, ...], float | None, float | None]:
         frames = Frames.join(self.parts)
         loudest_s, waveform = (self.frame - self.first) * self.layout.hop_s, waveform_of(frames)
-        lines_hz, doppler = find_lines(self.layout, waveform, loudest_s)
+        earlier = [window.waveform for window in self.before]
+        lines_hz, doppler = find_lines(self.layout, waveform, loudest_s, earlier)
         demon = demon_of(self.layout, frames, waveform, doppler, loudest_s)
         shaft_hz, blade_hz = read_rates(demon, lines_hz) if demon else (None, None)
         return tuple(lines_hz), shaft_hz, blade_hz
@@ -71,8 +75,9 @@ class Passage:
     """
 
     def __init__(self, before: Sequence[Window] = ()) -> None:
-        means = [each.band_density.mean(axis=0) for each in before if each.frames.sounding.all()]
-        self._before = middle(np.transpose(means)) if means else None
+        self._before = [window for window in before if window.frames.sounding.all()]
+        means = [window.band_density.mean(axis=0) for window in self._before]
+        self._background = middle(np.transpose(means)) if means else None
         self._held: list[Frames] = []
         self._first = self._next = 0  # of the frames held
         self._judged_ticks = 0  # so many of them were weighed when more was held
@@ -107,7 +112,7 @@ class Passage:
             lines_hz=lines_hz,
             shaft_hz=shaft_hz,
             blade_hz=blade_hz,
-            **whole.measures(self._layout, self._before),
+            **whole.measures(self._layout, self._background),
         )
 
     def _loudest(self, recent: History, unsettled: int) -> _Loudest:
@@ -121,7 +126,14 @@ class Passage:
         held = self._next - self._first
         start = max(0, min(int(frame) - _STRETCH_FRAMES // 2, held - _STRETCH_FRAMES))
         parts = _cut(self._held, start, start + _STRETCH_FRAMES)
-        return _Loudest(levels[tick], self._first + frame, self._first + start, self._layout, parts)
+        return _Loudest(
+            levels[tick],
+            self._first + frame,
+            self._first + start,
+            self._layout,
+            parts,
+            self._before[:_MOST_BEFORE],
+        )
 
     def _let_go(self, kept: int) -> None:
         """Moves all but the last `kept` frames into the past."""

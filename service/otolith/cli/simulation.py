@@ -4,7 +4,7 @@ import logging
 import os
 from dataclasses import asdict, fields
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -13,12 +13,20 @@ from otolith.cli.output import Format, check_output, open_rows
 from otolith_dsp.errors import OtolithError
 
 _DIGITS = {"start_s": 6, "end_s": 6, "low_hz": 1, "high_hz": 1, "snr_db": 1}
+_SHIP_DIGITS = {"loudest_s": 1, "shaft_hz": 3, "blade_hz": 3}
 # A week, which is 87 GB at 48 kHz.
 _LONGEST_S = 604_800
 _SUBTYPE = "PCM_24"
 _SAMPLE_BYTES = 3
 # A plain WAV header counts bytes in 32 bits.
 _MOST_WAV_BYTES = 2**32 - 1024
+
+
+def _row(truth: dict[str, Any]) -> dict[str, Any]:
+    row = dict.fromkeys(_SHIP_DIGITS) | truth
+    row["lines_hz"] = " ".join(f"{hz:.2f}" for hz in truth.get("lines_hz", ()))
+    digits = _DIGITS | _SHIP_DIGITS
+    return row | {name: round(truth[name], n) for name, n in digits.items() if name in truth}
 
 
 def simulate(
@@ -45,18 +53,32 @@ def simulate(
         float, typer.Option(metavar="N", callback=options.not_negative, help="On average.")
     ] = 12.0,
     ships: Annotated[bool, typer.Option(help="Let ships pass.")] = True,
+    ship_class: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Only merchant, trawler or boat.")
+    ] = None,
+    ship_snr: Annotated[
+        float | None,
+        typer.Option(metavar="DB", help="Each ship's SNR in its own band. Otherwise 3 to 14."),
+    ] = None,
+    weather: Annotated[bool, typer.Option(help="Let wind and rain come and go.")] = False,
     seed: options.Seed = 0,
     overwrite: options.Overwrite = False,
 ) -> None:
     """Write a simulated sea, and a table of the sounds in it."""
     import soundfile
 
-    from otolith_dsp.simulation import KINDS, Sea, Truth
+    from otolith_dsp.simulation import KINDS, Sea, ShipTruth
+    from otolith_dsp.simulation.limits import check_ships
     from otolith_dsp.sources.files import BLOCK_FRAMES
 
     chosen = None if kinds is None else [kind.strip().lower() for kind in kinds.split(",")]
     if not set(chosen or ()) <= set(KINDS):
         raise typer.BadParameter(f"choose from {', '.join(KINDS)}", param_hint="'--kinds'")
+    ship_class = ship_class and ship_class.strip().lower()
+    try:
+        check_ships(ship_class, ship_snr)
+    except OtolithError as error:
+        raise typer.BadParameter(str(error)) from error
     container = output.suffix[1:].upper()
     if container not in ("WAV", "FLAC"):
         raise typer.BadParameter("the name must end in .wav or .flac", param_hint="'--output'")
@@ -73,6 +95,9 @@ def simulate(
         kinds=chosen,
         sounds_per_minute=sounds_per_minute,
         ships=ships,
+        ship_class=ship_class,
+        ship_snr_db=ship_snr,
+        weather=weather,
     )
     count = 0
     try:
@@ -80,14 +105,13 @@ def simulate(
             soundfile.SoundFile(
                 os.fsencode(output), "w", rate, channels, _SUBTYPE, format=container
             ) as audio,
-            open_rows(table, Format.CSV, [field.name for field in fields(Truth)]) as write,
+            open_rows(table, Format.CSV, [field.name for field in fields(ShipTruth)]) as write,
         ):
             for start in range(0, frames, BLOCK_FRAMES):
                 samples, truths = sea.read(min(BLOCK_FRAMES, frames - start))
                 audio.write(samples)
                 for truth in truths:
-                    row = asdict(truth) | {"end_s": min(truth.end_s, frames / rate)}
-                    write(row | {name: round(row[name], n) for name, n in _DIGITS.items()})
+                    write(_row(asdict(truth) | {"end_s": min(truth.end_s, frames / rate)}))
                 count += len(truths)
     except soundfile.LibsndfileError as error:
         raise OtolithError(f"{output}: cannot be written ({error.error_string})") from error
