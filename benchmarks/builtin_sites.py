@@ -11,12 +11,12 @@ from pathlib import Path
 import numpy as np
 import soundfile
 
-import otolith
 from benchmarks.classifier_peers import PEERS
 from benchmarks.common import DATA, describe_machine, print_table
 from benchmarks.few_shot import top_label
 from otolith_models.builtin import recipe
 from otolith_models.builtin.recorded import SUBJECTS
+from otolith_models.model import Model
 
 
 def clips():
@@ -32,7 +32,7 @@ def model_without(site, sources, folder):
     rest = {name: [e for e in own if e.group != site] for name, own in sources.items()}
     path = Path(folder, "model.onnx")
     path.write_bytes(recipe.fit_builtin(rest).to_onnx())
-    return otolith.Model(path)
+    return Model(path)
 
 
 def peer_answers(peer, sounds, truth, sites):

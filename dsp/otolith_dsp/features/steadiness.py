@@ -199,6 +199,14 @@ def spectrum(heard: Steadiness) -> Floats:
     return np.arcsinh(relative.reshape(-1, 3).mean(axis=1) / 3)
 
 
+def ripple(heard: Steadiness) -> Floats:
+    """How the spectrum bends, which a slope hides, in units of what noise alone would give."""
+    first, levels = heard.window.layout.bands.start, np.log(heard.density.mean(axis=0))
+    bends = np.zeros(len(BAND_EDGES_HZ))
+    bends[first : first + len(levels)] = levels @ heard.bands.bumps[1] / heard.bands.noise_gap**0.5
+    return np.arcsinh(np.convolve(bends, [0.25, 0.5, 0.25], "same"))
+
+
 def texture(heard: Steadiness) -> Floats:
     """By zone: how rough the spectrum is, how much of that lasts, and how its level moves."""
     levels, bands, count = heard.levels, heard.bands, len(heard.levels)

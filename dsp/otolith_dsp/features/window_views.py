@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from otolith_dsp.arrays import Floats
-from otolith_dsp.continuous.windows import Window
+from otolith_dsp.continuous.windows import Window, transform_of
 from otolith_dsp.features import loudness, steadiness
 from otolith_dsp.features.images import SIDE
 from otolith_dsp.features.steadiness import Steadiness
@@ -28,7 +28,9 @@ class WindowView:
 
 def _specific_loudness(heard: Steadiness) -> Floats:
     window = heard.window
-    below = np.cumsum(window.spectrum, dtype=np.float64)
+    # The filters are wide, so leakage matters less than the half of the sound that a taper wastes.
+    bins = transform_of(window.waveform)[: len(window.spectrum)]
+    below = np.cumsum(np.abs(bins) ** 2 * (window.spectrum > 0), dtype=np.float64)
     tops_hz = (np.arange(len(below)) + 0.5) * window.bin_hz
     powers = np.diff(np.interp(np.minimum(loudness.CELL_EDGES_HZ, heard.top_hz), tops_hz, below))
     return loudness.specific_loudness(loudness.at_listening_level(powers))
@@ -66,7 +68,7 @@ def _lofar(heard: Steadiness) -> Floats:
 
 def _demon(heard: Steadiness) -> Floats:
     edges = np.rint(_DEMON_EDGES_HZ / heard.window.bin_hz).astype(int) - heard.throb_start
-    return _blurred_peaks(heard.throb_excess[-1], np.maximum(edges, 0))
+    return np.concatenate([_blurred_peaks(row, np.maximum(edges, 0)) for row in heard.throb_excess])
 
 
 WINDOW_VIEWS = {
@@ -78,6 +80,7 @@ WINDOW_VIEWS = {
     "demon": WindowView(_demon),
     "shape": WindowView(steadiness.shape),
     "spectrum": WindowView(steadiness.spectrum),
+    "ripple": WindowView(steadiness.ripple),
     "texture": WindowView(steadiness.texture),
     "lines": WindowView(steadiness.lines),
     "throb": WindowView(steadiness.throb),

@@ -171,9 +171,14 @@ def weighted(sources: dict[str, list[Example]]) -> list[Example]:
     ]
 
 
-def fit_builtin(sources: dict[str, list[Example]]) -> Fitted:
+def fit_builtin(sources: dict[str, list[Example]], *, validates: bool = True) -> Fitted:
     fitted = fit(
-        weighted(sources), RECIPE, grouped_by="site or simulated clip", fusion="mean", penalties=[0]
+        weighted(sources),
+        RECIPE,
+        grouped_by="site or simulated clip",
+        fusion="mean",
+        penalties=[0],
+        validates=validates,
     )
     # One figure over real and simulated sounds together would flatter the model.
     validation = {"split": fitted.description.validation["split"]}

@@ -66,11 +66,12 @@ def fit(
     seed: int = 0,
     penalties: Sequence[float] = _PENALTIES,
     unfamiliar_share: float = _UNFAMILIAR_SHARE,
+    validates: bool = True,
     on_step: Callable[[int, int], None] = lambda done, total: None,
 ) -> Fitted:
     """Cross-validates by group, calibrates on the held-out scores, then fits on everything."""
     labels = sorted({example.label for example in examples})
-    folds = deal_folds(examples, seed)
+    folds = deal_folds(examples, seed) if validates else []
     knows_novelty = any(member.classifier == "kernels" for member in recipe)
     if knows_novelty:
         penalties = penalties[:1]  # more make no difference to a ridge on likenesses

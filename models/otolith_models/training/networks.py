@@ -18,7 +18,9 @@ if TYPE_CHECKING:
 
 # The paper's first ten components held 90% of the variance; selection needs more to choose from.
 _COMPONENTS, _SELECTED = 40, 16
-_PAPER_UNITS, _PAPER_STEPS = 24, 600
+_PAPER_UNITS, _PAPER_STEPS = 24, 300
+# Its inputs each have unit variance, where other networks' have that in all.
+_PAPER_PENALTY_GAIN = 16
 _MOMENTUM = 0.9
 # The step grows while the error falls. One that raises the error by over 4% is taken back.
 _FIRST_STEP, _STEP_GAIN, _STEP_LOSS, _WORST_RISE = 0.1, 1.05, 0.7, 1.04
@@ -70,7 +72,7 @@ def fit_selecting_network(problem: "Problem", rng: np.random.Generator) -> Layer
         :, np.argsort(fisher_ratios(features @ axes, targets, problem.weights))[-_SELECTED:]
     ]
     points = np.hstack([features @ axes, np.ones_like(shares)])
-    decay = problem.penalty / float(problem.weights.sum())
+    decay = _PAPER_PENALTY_GAIN * problem.penalty / float(problem.weights.sum())
 
     def error_and_slopes(first: Floats, second: Floats) -> tuple[float, list[Floats]]:
         hidden = np.tanh(points @ first)

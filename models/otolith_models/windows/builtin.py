@@ -1,5 +1,7 @@
 """The built-in model's two parts, as one answer for a clip."""
 
+from dataclasses import replace
+
 from otolith_dsp.arrays import Floats
 from otolith_dsp.errors import OtolithError
 from otolith_models.description import UNKNOWN
@@ -22,6 +24,10 @@ def classify_with_both(
 
 
 def joined(of_events: Answer, of_windows: Answer) -> Answer:
-    if of_windows.label == UNKNOWN or of_events.label not in (VESSEL, WEATHER, UNKNOWN):
+    """With a score for every label of the events' model."""
+    is_call = of_events.label not in (VESSEL, WEATHER, UNKNOWN)
+    # Hum and noise can pass for a ship among events, so only the windows may name one.
+    if is_call or (of_windows.label == UNKNOWN and of_events.label != VESSEL):
         return of_events
-    return of_windows
+    scores = dict.fromkeys(of_events.scores, 0.0) | of_windows.scores
+    return replace(of_windows, scores=scores)

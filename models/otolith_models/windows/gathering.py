@@ -29,14 +29,15 @@ from otolith_models.windows.studio import Studio, unit_power
 
 # These bound the time and memory of training, however long the recordings are.
 _WINDOWS_IN_ALL, _WINDOWS_A_STRETCH = 6_000, (4, 64)
-_COPIES_IN_ALL, _COPIES_A_CLIP = 1_000, (0, 8)
-_QUIET_SEAS, _MADE_UP_SAMPLES = (8, 96), 50_000_000
+_COPIES_IN_ALL, _COPIES_A_CLIP = 4_500, (1, 6)
+_QUIET_SEAS, _WINDOWS_A_SEA, _MADE_UP_SAMPLES = (48, 600), 3, 60_000_000
+_FEWEST_QUIET_SEAS = 4
 # Enough of a recording's unannotated sound for every fold to get some.
 _GAPS, _LEAST_GAP_WINDOWS = 12, 4
-_SPEED_SPREAD = 0.03
-_COPY_SNR_DB = (3.0, 25.0)
+_SPEED_SPREAD = 0.04
+_COPY_SNR_DB = (4.0, 25.0)
 # So that a model still serves at a lower sample rate, some copies lose this many octaves.
-_NARROWED_SHARE, _NARROWEST = 0.25, 1 / 8
+_NARROWED_SHARE, _NARROWEST = 0.15, 1 / 8
 
 
 class _Thinned:
@@ -112,15 +113,17 @@ class Gatherer:
                     self.clip_count += 1
                 yield from examples
 
-    def quiet_seas(self, label: str) -> Iterator[Example]:
+    def quiet_seas(self, label: str, example_count: int) -> Iterator[Example]:
         """Calm seas and plain noise, in windows as long as the data's."""
         rng = np.random.default_rng([self.seed, 1])
-        count = _MADE_UP_SAMPLES / (max(self.lengths_s) * self.rate_hz)
-        for index in range(int(np.clip(count, *_QUIET_SEAS))):
+        affordable = int(_MADE_UP_SAMPLES / (_WINDOWS_A_SEA * self.window_s * self.rate_hz))
+        count = min(int(np.clip(example_count // 2, *_QUIET_SEAS)), affordable)
+        for index in range(max(count, _FEWEST_QUIET_SEAS)):
             # Clips may be shorter than the windows of a stream.
-            length_s = rng.choice(self.lengths_s) if index % 4 else self.window_s
-            studio = Studio(rng, math.ceil(length_s * self.rate_hz), self.rate_hz)
-            yield example_of(label, f"quiet sea {index}", self._copy(studio, studio.background()))
+            lengths_s = [self.window_s, *rng.choice(self.lengths_s, _WINDOWS_A_SEA - 1)]
+            studios = [Studio(rng, math.ceil(s * self.rate_hz), self.rate_hz) for s in lengths_s]
+            rows = [row for studio in studios for row in self._copy(studio, studio.background())]
+            yield example_of(label, f"quiet sea {index}", rows[:1], rows[1:])
 
     def _row(self, window: Window) -> Row:
         return compute_window_views(window, self.view_names, self.top_hz)

@@ -20,12 +20,14 @@ from otolith_models.windows.gathering import Gatherer, common_rate_hz
 from otolith_models.windows.model import is_background
 
 _PAPER_MEMBER = Member("loudness", "selecting_network")
-_ALL_VIEWS = "spectrum+texture+lines+throb+lofar+demon+loudness"
+_ALL_VIEWS = "spectrum+ripple+texture+lines+throb+lofar+demon+loudness"
 WINDOW_RECIPES: dict[str, Recipe] = {
     "default": [Member(_ALL_VIEWS, "kernels"), Member(_ALL_VIEWS, "mlp"), _PAPER_MEMBER],
     "cnn": [Member("mel_image", "cnn"), _PAPER_MEMBER],
     "paper": [_PAPER_MEMBER],
 }
+# Tried in turn on held-out clips. A recipe with kernels tries one only.
+_PENALTIES = {"default": [0.2], "cnn": [0.2], "paper": [0.03, 0.2, 1.2]}
 _LEAST_CONFIDENCE = 0.4
 # Made-up quiet seas weigh this much against the user's own background.
 _QUIET_SEA_SHARE = 0.3
@@ -61,7 +63,7 @@ def train_windows(
         raise labelled.failure(f"Found no labelled sound but background in {data}.")
 
     quiet = min(backgrounds, default=UNKNOWN)
-    seas = list(gatherer.quiet_seas(quiet))
+    seas = list(gatherer.quiet_seas(quiet, len(examples)))
     weight = _QUIET_SEA_SHARE * max(1, counts[quiet]) / len(seas)
     fitted = fit(
         [*examples, *(replace(sea, weight=weight) for sea in seas)],
@@ -69,6 +71,7 @@ def train_windows(
         grouped_by=grouped_by(labelled),
         fusion=fusion,
         seed=seed,
+        penalties=_PENALTIES[recipe],
         unfamiliar_share=_UNFAMILIAR_SHARE,
         on_step=partial(report, "Training"),
     )
