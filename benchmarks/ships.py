@@ -80,8 +80,11 @@ def verdicts(pairs):
     return f"{right} / {len(pairs) - len(errors)} / {len(errors) - right}"
 
 
+def case_name(rate_hz, duration_s, passing):
+    return f"{rate_hz / 1000:g} kHz, {duration_s} s{', passing' * passing}"
+
+
 def signature_row(make, case, seeds, snr_db):
-    rate_hz, duration_s, passing = case
     strongest, reported, shafts, blades, lags_s = [], [], [], [], []
     for seed in seeds:
         samples, lines_hz, shaft_hz, blade_hz, loudest_s = make(seed, *case, snr_db)
@@ -93,12 +96,12 @@ def signature_row(make, case, seeds, snr_db):
         blades.append((found.blade_hz, blade_hz))
         lags_s.append(abs(found.loudest_s - loudest_s))
     return (
-        f"{rate_hz / 1000:g} kHz, {duration_s} s{', passing' * passing}",
+        case_name(*case),
         f"{sum(strongest)} of {len(strongest)}",
         f"{sum(reported)} of {len(reported)}",
         verdicts(shafts),
         verdicts(blades),
-        f"{np.median(lags_s):.0f}, {max(lags_s):.0f}" if passing else "",
+        f"{np.median(lags_s):.0f}, {max(lags_s):.0f}" if case[2] else "",
     )
 
 
@@ -114,6 +117,46 @@ def signatures(make, arguments):
             "Loudest time off, s: median, worst",
         ],
         (signature_row(make, case, seeds, arguments.snr_db) for case in CASES),
+    )
+
+
+def detections(arguments):
+    """The same ships as `otolith detect` tells of them, so that the built-in model has its say."""
+    import otolith
+
+    def row(make, case):
+        seeds = range(arguments.seed, arguments.seed + arguments.ships)
+        counts, lines, shafts = [], [], []
+        for seed in seeds:
+            samples, lines_hz, shaft_hz, *_ = make(seed, *case, arguments.snr_db)
+            pipeline = otolith.Pipeline(case[0])
+            found = [*pipeline.feed(samples), *pipeline.flush()]
+            vessels = [each for each in found if each.label == "vessel"]
+            counts.append(len(vessels))
+            if vessels:
+                longest = max(vessels, key=lambda each: each.end_s - each.start_s)
+                apart_hz = np.abs(np.subtract.outer(longest.lines_hz or [], lines_hz[:4]))
+                lines += (apart_hz <= LINE_TOLERANCE_HZ).any(axis=0).tolist()
+                shafts.append((longest.shaft_hz, shaft_hz))
+        return (
+            f"{make.__name__.replace('_', ' ')}, {case_name(*case)}",
+            f"{counts.count(1)} / {counts.count(0)} / {sum(count > 1 for count in counts)}",
+            f"{sum(lines)} of {len(lines)}",
+            verdicts(shafts),
+        )
+
+    print_table(
+        [
+            "Detected",
+            "Once / missed / split",
+            "Four strongest lines found",
+            "Shaft right / none / wrong",
+        ],
+        (
+            row(make, case)
+            for make in (simulated_ship, textbook_ship)
+            for case in ((4800, 30, False), (4800, 120, True))
+        ),
     )
 
 
@@ -175,6 +218,7 @@ if __name__ == "__main__":
     parts = {
         "simulated": lambda arguments: signatures(simulated_ship, arguments),
         "textbook": lambda arguments: signatures(textbook_ship, arguments),
+        "detected": detections,
         "none": no_ship,
         "weather": weather,
         "cost": cost,
@@ -182,7 +226,7 @@ if __name__ == "__main__":
     arguments = start(
         __doc__,
         tuple(parts),
-        ships=(20, "ships in each row"),
+        ships=(10, "ships in each row"),
         seed=(1000, "the first seed; those below 1000 served for the design"),
         snr_db=(0.0, "in the ship's band"),
         hours=(24.0, "of wind and rain"),

@@ -127,7 +127,7 @@ def _combined(spectra: Complexes, bin_hz: float) -> Demon:
     noise = np.concatenate([0 * noises[:1, places], noises[:, places]])
     heights = _power(own[stops] - own[starts]) / (noise[stops] - noise[starts] + TINY)
     best = heights.max(axis=1).argmax()
-    shares = np.zeros(len(spectra))
+    shares: Floats = np.zeros(len(spectra))
     shares[starts[best] : stops[best]] = 1
     if surprise(heights[best].max(), looks) > _MEASURED_SURPRISE:
         # So clear a line shows how deeply each band throbs, which helps to find fainter ones.

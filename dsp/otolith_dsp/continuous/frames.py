@@ -70,7 +70,8 @@ def _smooth_size(about: float) -> int:
 
 def _ramp(points: int) -> Floats:
     """Rises from 0 to 1, and its square and that of its mirror image add up to 1."""
-    return np.sin(np.pi / 2 * np.sin(np.pi / 2 * (np.arange(points) + 0.5) / points) ** 2)
+    along = (np.arange(points) + 0.5) / points
+    return np.asarray(np.sin(np.pi / 2 * np.sin(np.pi / 2 * along) ** 2))
 
 
 def _taper(points: int, ramp_points: int) -> Floats:

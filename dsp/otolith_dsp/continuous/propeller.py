@@ -57,7 +57,7 @@ def _is_pulsed(demon: Demon, height: float) -> bool:
     places = np.flatnonzero(demon.ratios > _EVEN_SHARE * height)
     places = places[around(demon.ratios, places, 3).argmax(axis=1) == 3]
     surprises = surprise(demon.heights(places * demon.bin_hz), demon.looks)
-    return np.count_nonzero(surprises > _NEXT_SURPRISE + 1) > _MOST_EVEN_LINES
+    return int(np.count_nonzero(surprises > _NEXT_SURPRISE + 1)) > _MOST_EVEN_LINES
 
 
 def _order(demon: Demon, highest_hz: float) -> int:
