@@ -6,7 +6,7 @@ import numpy as np
 
 import otolith
 from benchmarks.common import print_table, start
-from otolith.episodes import Tracker
+from otolith.continuous.episodes import Tracker
 from otolith_dsp.simulation import Sea, ship_clip
 from otolith_dsp.sources.files import BLOCK_FRAMES
 

@@ -25,7 +25,7 @@ from otolith_dsp.sources.source import Place, Take
 
 if TYPE_CHECKING:
     from otolith.choosing import ModelChoice
-    from otolith.episodes import Episode, Tracker
+    from otolith.continuous.episodes import Episode, Tracker
     from otolith_dsp.continuous.passage import Summary
     from otolith_models.model import Answer, Model
     from otolith_models.scanning import ScanningDetector
@@ -204,7 +204,7 @@ class Pipeline:
         for channel in channels[1:]:
             self._detectors[channel] = self._with_scans(self._new_detector())
         if self._window_model is not None:
-            from otolith.episodes import Tracker
+            from otolith.continuous.episodes import Tracker
 
             for channel in channels:
                 tracker = self._trackers[channel] = Tracker(self._window_model, *self._hearing)
@@ -316,7 +316,7 @@ class Settings:
         for_events_s = HISTORY_S + (self.model.scan_history_s if self.model else 0)
         if self.window_model is None:
             return for_events_s
-        from otolith.episodes import history_s
+        from otolith.continuous.episodes import history_s
 
         return max(for_events_s, history_s(self.window_model))
 

@@ -7,8 +7,8 @@ import pytest
 import soundfile
 
 import otolith
-from otolith import episodes
 from otolith.batch import tasks
+from otolith.continuous import episodes
 from otolith.store import DetectionQuery, Store
 from otolith_dsp.simulation import ship_clip
 from tests.service.support import Station, final_versions, rows

@@ -112,7 +112,7 @@ def _last_end_s(start_s: float, settings: Settings) -> float:
     """By when a continuous sound that starts before `start_s` is over, or is split."""
     if settings.window_model is None:
         return start_s
-    from otolith.episodes import LONGEST_S
+    from otolith.continuous.episodes import LONGEST_S
 
     return (start_s // LONGEST_S + 1) * LONGEST_S
 

@@ -94,8 +94,8 @@ def retrain(order: Order, report: Callable[[str, float], None]) -> Card:
     ]
     if is_builtin(configured) and (taken := {*truth.values()} & {*CONTINUOUS_LABELS}):
         notes.append(
-            f"Only the model of windows gives {' or '.join(sorted(map(str, taken)))}, so sounds like"
-            " those transients will be unknown. Give them another label to have them named."
+            f"Only the model of windows gives {' or '.join(sorted(map(str, taken)))}, so sounds"
+            " like those transients will be unknown. Give them another label to have them named."
         )
     path = model_path(Path(order.data_dir), order.number)
     model = Model(path, content=content)

@@ -1,17 +1,18 @@
-"""The slow path: windows that a model names alike become one detection, such as a ship's passage.
+"""Windows that a model names alike become one detection, such as a ship's passage.
 
 Every decision rests on the last `history_s` alone, so a long run can be shared among workers.
 """
 
 import math
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import count
 from typing import NamedTuple
 
 import numpy as np
 
+from otolith.continuous.naming import NAME_EVERY_S, Heard, Namer
 from otolith_dsp.arrays import Floats
 from otolith_dsp.continuous.passage import Passage, Summary
 from otolith_dsp.continuous.windows import Window, Windower
@@ -34,7 +35,7 @@ _WITHOUT_SIGNATURE = "weather"
 
 def history_s(model: WindowModel) -> float:
     """A tracker that joins a stream this much earlier finds the same episodes."""
-    return _BRIDGE_S + _SMOOTHING_S + 3 * model.window_s
+    return _BRIDGE_S + _SMOOTHING_S + NAME_EVERY_S + model.window_s
 
 
 class Episode(NamedTuple):
@@ -47,11 +48,6 @@ class Episode(NamedTuple):
     loudest_s: float
     summary: Summary
     answer: Answer
-
-
-class _Heard(NamedTuple):
-    window: Window
-    scores: Floats
 
 
 @dataclass
@@ -89,7 +85,8 @@ class Tracker:
         )
         self._least_score = model.description.least_confidence
         self._named = [at for at, label in enumerate(model.labels) if label != UNKNOWN]
-        self._recent: deque[_Heard] = deque()
+        self._namer = Namer(model)
+        self._recent: deque[Heard] = deque()
         self._before: deque[Window] = deque(maxlen=2)
         self._open: dict[int, _Open] = {}
         self._last: Window | None = None
@@ -101,35 +98,30 @@ class Tracker:
         """No episode still to come starts before this."""
         starts_s = [each.start_s for each in self._open.values() if self._is_wanted(each)]
         starts_s += [self._recent[0].window.start_s] if self._recent else []
+        starts_s += [window.start_s for window in self._namer.waiting[:1]]
         return min([self._windower.settled_s, *starts_s]) - self._skipped_s
 
     def feed(self, samples: Floats) -> list[Episode]:
-        episodes = [*self._take(self._windower.feed(samples))]
+        episodes = [*self._take(self._namer.feed(self._windower.feed(samples)))]
         # Digital silence gives no windows, and must still end what came before it.
-        if self._last and self._windower.settled_s >= self._last.end_s + _BRIDGE_S:
-            episodes += self._end_all()
+        last = self._namer.waiting[-1] if self._namer.waiting else self._last
+        if last and self._windower.settled_s >= last.end_s + _BRIDGE_S:
+            episodes += [*self._take(self._namer.flush()), *self._end_all()]
         return episodes
 
     def flush(self) -> list[Episode]:
-        return [*self._take(self._windower.flush()), *self._end_all()]
+        heard = [*self._namer.feed(self._windower.flush()), *self._namer.flush()]
+        return [*self._take(heard), *self._end_all()]
 
-    def _take(self, windows: list[Window]) -> Iterator[Episode]:
-        answers = self._model.classify_windows(windows) if windows else []
-        for window, answer in zip(windows, answers, strict=True):
+    def _take(self, heard: Iterable[Heard]) -> Iterator[Episode]:
+        for window, scores in heard:
             if self._last and _is_break(self._last, window):
                 yield from self._end_all()
             self._last = window
-            self._recent.append(_Heard(window, self._votes(answer)))
+            self._recent.append(Heard(window, scores))
             if window.end_s - self._recent[0].window.start_s >= _SMOOTHING_S:
                 yield from self._judge()
                 self._before.append(self._recent.popleft().window)
-
-    def _votes(self, answer: Answer) -> Floats:
-        """A sure answer that is still `unknown` is of a sound unlike all that was taught."""
-        scores = np.array([answer.scores[label] for label in self._model.labels])
-        if answer.label == UNKNOWN and answer.confidence >= self._least_score:
-            scores[self._named] = 0
-        return scores
 
     def _judge(self) -> Iterator[Episode]:
         self._has_judged = True
@@ -149,7 +141,7 @@ class Tracker:
             elif self._early and self._is_wanted(episode):
                 yield from self._news(label, episode, latest.window.end_s)
 
-    def _is_of(self, heard: _Heard, label: int) -> bool:
+    def _is_of(self, heard: Heard, label: int) -> bool:
         return bool(heard.scores[label] > 0 and heard.scores.argmax() == label)
 
     def _begin(self, label: int) -> _Open:
@@ -162,7 +154,7 @@ class Tracker:
             self._extend(episode, each, self._is_of(each, label))
         return episode
 
-    def _extend(self, episode: _Open, heard: _Heard, is_of_it: bool) -> None:
+    def _extend(self, episode: _Open, heard: Heard, is_of_it: bool) -> None:
         episode.lull.append(heard.window)
         if is_of_it:
             for window in episode.lull if self._is_wanted(episode) else ():

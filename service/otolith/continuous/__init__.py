@@ -1,0 +1,1 @@
+"""The slow path: windows are named, and those named alike become one detection."""
