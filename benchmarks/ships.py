@@ -88,7 +88,7 @@ def signature_row(make, case, seeds, snr_db):
     strongest, reported, shafts, blades, lags_s = [], [], [], [], []
     for seed in seeds:
         samples, lines_hz, shaft_hz, blade_hz, loudest_s = make(seed, *case, snr_db)
-        found = summary_of(samples, rate_hz)
+        found = summary_of(samples, case[0])
         near = np.abs(np.subtract.outer(found.lines_hz, lines_hz)) <= LINE_TOLERANCE_HZ
         strongest += near.any(axis=0)[:4].tolist()
         reported += near.any(axis=1).tolist()
