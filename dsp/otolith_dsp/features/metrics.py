@@ -12,6 +12,8 @@ SPL, FLUCTUATION = "spl", "fluctuation_strength"
 # Near the time over which the ear sums a sound.
 _TIME_CONSTANT_S = 0.02
 _FAST_S = 0.125
+# For each band of distance, about as the ear's masking falls.
+_UPWARD_FALL_DB, _DOWNWARD_FALL_DB = 12.0, 25.0
 # Band levels are smoothed over the first, then compressed as the ear does and smoothed over the
 # second, so that a click counts for as little as it is heard to.
 _ONSET_S, _LINGER_S = 0.0015, 0.025
@@ -77,6 +79,7 @@ def _levels(octaves: Octaves) -> dict[str, float]:
         "spl_median": middle,
         "spl_fast": decibels(np.percentile(fast, 90)),
         "spl_compressed": decibels(np.mean(bands**0.25) ** 4),
+        "spl_smeared": decibels(np.mean(_smeared(bands) ** 0.25) ** 4),
     }
     metrics = levels | {
         "spread_db": spl - quiet,
@@ -100,6 +103,13 @@ def _loud_bands(octaves: Octaves) -> Floats:
     order = np.argsort(compressed.sum(axis=0))
     first, last = (int(share * len(order)) for share in _LOUD_SHARES)
     return np.asarray(compressed[:, order[first : last + 1]].mean(axis=1) ** 4)
+
+
+def _smeared(bands: Floats) -> Floats:
+    """Each band with its spill into the others, as a tone excites more of the ear than its place."""
+    above = np.subtract.outer(np.arange(len(bands)), np.arange(len(bands)))
+    fall_db = np.where(above > 0, _UPWARD_FALL_DB * above, -_DOWNWARD_FALL_DB * above)
+    return np.asarray(np.sum(10 ** (-fall_db / 10) * bands, axis=1))
 
 
 def _spectrum(octaves: Octaves) -> dict[str, float]:

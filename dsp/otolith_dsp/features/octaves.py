@@ -49,7 +49,9 @@ def upper_edge_hz(band: int) -> float:
 
 def third_octaves(samples: Floats, rate_hz: float, top_band: int) -> Octaves:
     """Of one channel with no offset. Any rate that carries `top_band` gives the same."""
-    size = fast_size(len(samples) + _REST_S * rate_hz)
+    # Whole hundredths of a second, so that the usual rates have the same bins and frames.
+    length_s = fast_size(100 * (len(samples) / rate_hz + _REST_S)) / 100
+    size = round(length_s * rate_hz)
     padded = np.zeros(size, np.float32)
     padded[: len(samples)] = samples
     fade = np.sin(np.linspace(0, np.pi / 2, min(round(_FADE_S * rate_hz), len(samples) // 2))) ** 2
@@ -58,7 +60,7 @@ def third_octaves(samples: Floats, rate_hz: float, top_band: int) -> Octaves:
     bins = scipy.fft.rfft(padded, norm="forward") * np.float32(math.sqrt(2))
     bin_hz = rate_hz / size
 
-    frames = fast_size(_FRAMES_PER_S / bin_hz)
+    frames = round(_FRAMES_PER_S * length_s)
     power = np.empty((top_band - LOWEST_BAND + 1, frames))
     for row, band in zip(power, range(LOWEST_BAND, top_band + 1), strict=True):
         reach = 10 ** ((0.5 + _CROSSING_BANDS) / 10)

@@ -1,14 +1,14 @@
 """The three regressors, fitted and compared under nested validation."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from otolith_dsp.arrays import Floats, Integers
 from otolith_dsp.features.metrics import is_level, is_share
-from otolith_models.regression.learners import Learner, fit_networks, fit_polynomial
+from otolith_models.regression.learners import Learner, Networks, fit_networks, fit_polynomial
 from otolith_models.regression.screening import screen
 from otolith_models.training.graph import Graph
 
@@ -17,7 +17,8 @@ FOLDS = 5
 # A model without level serves any recorder, so it is taken unless its error is this much larger.
 _LEVEL_MUST_GAIN = 1.1
 # For the short list of inputs, which suits noisy numbers, and for the long one.
-_WEIGHT_DECAYS = (4.0, 0.3)
+_WEIGHT_DECAYS = (1.5, 0.3)
+_NEAR_ERRORS = 1.35
 # In standard deviations of the training numbers. It only keeps a wild answer finite.
 _FARTHEST = 8.0
 # A metric that varies less than this share of its size is constant but for rounding.
@@ -139,12 +140,21 @@ def fit(task: Task, seed: int, regressors: Sequence[str] = REGRESSORS) -> dict[s
     if NETWORK in regressors:
         scale = fits[NON_LINEAR].scale
         choices = zip(lists(pool, scale), _WEIGHT_DECAYS, strict=True)
-        fits[NETWORK] = _best([attempt(NETWORK, own, scale, decay) for own, decay in choices])
+        fits[NETWORK] = _pooled(*(attempt(NETWORK, own, scale, decay) for own, decay in choices))
     return {name: fits[name] for name in regressors}
 
 
 def _best(fits: list[Fit]) -> Fit:
     return min(fits, key=lambda each: each.inner_error)
+
+
+def _pooled(short: Fit, long: Fit) -> Fit:
+    """Both lists' networks together, since the inner folds cannot tell near errors apart."""
+    best = _best([short, long])
+    if max(short.inner_error, long.inner_error) > _NEAR_ERRORS * best.inner_error:
+        return best
+    assert isinstance(long.learner, Networks) and isinstance(short.learner, Networks)
+    return replace(long, learner=long.learner.joined(short.learner))
 
 
 def _folds(task: Task, seed: int) -> Integers:

@@ -102,6 +102,17 @@ class Networks:
     def predict(self, inputs: Floats) -> Floats:
         return np.asarray(_forward(self.parameters, inputs.astype(np.float32))[0].mean(axis=0))
 
+    def joined(self, narrower: "Networks") -> "Networks":
+        """Both sets as one, where `narrower` takes only the first of this one's inputs."""
+        return Networks(
+            [
+                np.concatenate(
+                    [own, np.pad(other, [(0, 0), (0, len(own[0]) - len(other[0])), (0, 0)])]
+                )
+                for own, other in zip(self.parameters, narrower.parameters, strict=True)
+            ]
+        )
+
     def write(self, graph: Graph, inputs: str) -> str:
         *hidden, last, straight, bias = self.parameters
         layer = inputs
