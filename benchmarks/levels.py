@@ -6,13 +6,13 @@ import sys
 import tempfile
 import time
 from datetime import UTC, datetime
-from itertools import product
+from itertools import pairwise, product
 from pathlib import Path
 
 import numpy as np
 import soundfile
 import soxr
-from scipy import signal
+from scipy import fft, signal
 
 from benchmarks.common import DATA, print_table, start
 from otolith import Calibration
@@ -47,36 +47,60 @@ def measured(samples, rate_hz, interval_s):
     return meter.centres_hz, meter.feed(samples[:, None])
 
 
-def ideal_db(samples, rate_hz, centres_hz):
-    """Ideal bands from scipy's periodogram, padded so that its bins fall on the bands' edges."""
-    size = max(2 * len(samples), 40 * rate_hz if len(samples) < 10**6 else 0)
+def filtered_db(samples, rate_hz, centres_hz, spans_s):
+    """Ideal band filters over the whole recording, and then the mean square in each span.
+
+    They ring on from a loud sound nearby, as a periodogram leaks from its own ends.
+    """
+    spectrum = fft.rfft((samples - samples.mean()) * signal.windows.tukey(len(samples), 0.15))
+    length_s, powers = len(samples) / rate_hz, []
+    for low, high in np.rint(np.outer(centres_hz, [10**-0.05, 10**0.05]) * length_s).astype(int):
+        size = fft.next_fast_len(max(high - low, 30_000))
+        squares = 2 * np.abs(fft.ifft(spectrum[low:high], size) * size / len(samples)) ** 2
+        places = np.rint(np.array(spans_s) / length_s * size).astype(int)
+        powers.append([squares[first:end].mean() for first, end in places])
+    return 10 * np.log10(powers).T
+
+
+def periodogram_db(samples, rate_hz, centres_hz):
+    """Padded, so that its bins fall on the bands' edges."""
+    size = fft.next_fast_len(max(len(samples), 40 * rate_hz), real=True)
     hz, density = signal.periodogram(samples, rate_hz, nfft=size, detrend=False)
     edges = np.searchsorted(hz, np.outer(centres_hz, [10**-0.05, 10**0.05]))
     return 10 * np.log10([density[low:high].sum() * hz[1] for low, high in edges])
 
 
-def errors_db(samples, rate_hz, interval_s, is_tapered):
-    """Of the first interval. A periodogram leaks unless its ends are tapered, by 5% here."""
-    piece = samples[: interval_s * rate_hz].astype(float)
-    taper = signal.windows.tukey(len(piece), 0.1 * is_tapered)
-    piece = (piece - np.average(piece, weights=taper)) * taper
-    centres_hz, (levels,) = measured(piece, rate_hz, interval_s)
-    truth_db = [10 * np.log10(piece.var()), 20 * np.log10(np.abs(piece - piece.mean()).max())]
-    broadband = np.abs(np.ravel([levels.spl_db, levels.peak_db]) - truth_db)
-    bands = np.abs(levels.db[0] - ideal_db(piece, rate_hz, centres_hz))
-    return np.column_stack([[0, 0, *centres_hz], [*broadband, *bands]])
+def errors_db(piece, rate_hz, truth_db):
+    """Rows of frequency and error, where 0 Hz stands for the SPL and the peak."""
+    centres_hz, (levels,) = measured(piece, rate_hz, len(piece) / rate_hz)
+    broadband_db = 10 * np.log10([piece.var(), np.abs(piece - piece.mean()).max() ** 2])
+    errors = np.r_[levels.spl_db, levels.peak_db, levels.db[0]] - np.r_[broadband_db, truth_db]
+    return np.column_stack([[0, 0, *centres_hz], np.abs(errors)])
 
 
-def accuracy_rows():
-    sounds = [(samples[: MINUTE_S * hz].copy(), hz) for samples, hz in recordings(MINUTE_S)]
-    sounds = [(samples, hz) for samples, hz in sounds if samples[:hz].std()]
+def comparisons(samples, rate_hz, intervals_s):
+    """For each length of interval, in the middle of a minute, against both references."""
+    samples = samples[: MINUTE_S * rate_hz].astype(float)
+    spans_s = [(30 - length_s // 2, 30 - length_s // 2 + length_s) for length_s in intervals_s]
+    centres_hz = BandMeter(rate_hz, 1).centres_hz
+    truths_db = filtered_db(samples, rate_hz, centres_hz, spans_s)
+    for (start_s, end_s), truth_db in zip(spans_s, truths_db, strict=True):
+        piece = samples[start_s * rate_hz : end_s * rate_hz]
+        taper = signal.windows.tukey(len(piece), 0.1)
+        faded = (piece - np.average(piece, weights=taper)) * taper
+        yield errors_db(faded, rate_hz, periodogram_db(faded, rate_hz, centres_hz))
+        yield errors_db(piece, rate_hz, truth_db)
+
+
+def accuracy_rows(intervals_s=(50, 10, 1)):
+    sounds = [[*comparisons(*recording, intervals_s)] for recording in recordings(MINUTE_S)]
     print(f"{len(sounds)} recordings")
-    groups = {"SPL and peak": (-1, 1), "10-40": (9, 45), "50-200": (45, 220), "250+": (220, np.inf)}
-    for interval_s, is_tapered in product((MINUTE_S, 10, 1), (True, False)):
-        hz, errors = np.concatenate([errors_db(*s, interval_s, is_tapered) for s in sounds]).T
-        owns = (errors[(low < hz) & (hz < high)] for low, high in groups.values())
+    cases = product(intervals_s, ("Periodogram", "Filters"))
+    for case, *tables in zip(cases, *sounds, strict=True):
+        hz, errors = np.concatenate(tables).T
+        owns = (errors[(a < hz) & (hz < b)] for a, b in pairwise((-1, 9, 45, 220, np.inf)))
         cells = (" / ".join(f"{db:.2f}" for db in np.percentile(o, (50, 95, 100))) for o in owns)
-        yield interval_s, "tapered" if is_tapered else "as recorded", *cells
+        yield *case, *cells
 
 
 def tone_rows(rate_hz=16_000):
@@ -222,7 +246,7 @@ def main():
     options = start(__doc__, parts, seas=(16, "simulated seas, of 15 minutes each"))
     if "accuracy" in options.only:
         print("Errors in dB: median / 95th percentile / most")
-        header = ("Interval, s", "Sound", "SPL and peak", "10-40 Hz", "50-200 Hz", "250 Hz up")
+        header = ("Interval, s", "Reference", "SPL, peak", "10-40 Hz", "50-200 Hz", "Above")
         print_table(header, accuracy_rows())
     if "tones" in options.only:
         print_table(("Interval, s", "Most error, dB: 1 step inside", "2", "3", "5"), tone_rows())

@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 
 from otolith.soundscape.interval import IntervalLevels
-from otolith_dsp.arrays import Floats
 from otolith_dsp.levels.percentiles import PERCENTS, mean_db, percentiles_db
 
 STATISTICS = (*(f"p{percent}" for percent in PERCENTS), "mean")
@@ -27,12 +26,28 @@ class Statistic(NamedTuple):
     bands_db: list[float | None]
 
 
+class _Tally:
+    def __init__(self) -> None:
+        self.seconds: dict[float, float] = {}
+        self._longest_s = 0.0
+
+    def add(self, db: float, duration_s: float) -> None:
+        self.seconds[db] = self.seconds.get(db, 0.0) + duration_s
+        self._longest_s = max(self._longest_s, duration_s)
+
+    def statistics(self) -> list[float | None]:
+        if not self.seconds:
+            return [None] * len(STATISTICS)
+        levels_db, seconds = np.array([*self.seconds.items()]).T
+        values = *percentiles_db(levels_db, seconds, self._longest_s), mean_db(levels_db, seconds)
+        return [round(float(db), _DIGITS) for db in values]
+
+
 class Spread:
     """For how long each level held, in each channel and band."""
 
     def __init__(self) -> None:
-        self._seconds: dict[tuple[int, str], list[dict[float, float]]] = {}
-        self._longest_s = 0.0
+        self._seconds: dict[tuple[int, str], list[_Tally]] = {}
         self._bands_hz: list[float] = []
 
     def add(self, row: IntervalLevels) -> None:
@@ -40,25 +55,16 @@ class Spread:
             return
         levels_db, duration_s = (row.spl_db, row.peak_db, *row.bands_db), row.duration_s
         tallies = self._seconds.setdefault((row.channel, row.level_unit), [])
-        tallies += [{} for _ in range(len(levels_db) - len(tallies))]
+        tallies += [_Tally() for _ in range(len(levels_db) - len(tallies))]
         for tally, db in zip(tallies, levels_db, strict=False):
             if db is not None:
-                tally[db] = tally.get(db, 0.0) + duration_s
+                tally.add(db, duration_s)
         self._bands_hz = max(self._bands_hz, row.bands_hz, key=len)
-        self._longest_s = max(self._longest_s, duration_s)
 
     def statistics(self) -> Iterator[Statistic]:
         for (channel, unit), tallies in sorted(self._seconds.items()):
-            duration_s = round(sum(tallies[0].values()), 3)
-            columns = map(self._column, tallies)
+            duration_s = round(sum(tallies[0].seconds.values()), 3)
+            columns = map(_Tally.statistics, tallies)
             for name, spl_db, peak_db, *bands_db in zip(STATISTICS, *columns, strict=True):
                 bands = self._bands_hz[: len(bands_db)], bands_db
                 yield Statistic(channel, name, duration_s, unit, spl_db, peak_db, *bands)
-
-    def _column(self, tally: dict[float, float]) -> list[float | None]:
-        if not tally:
-            return [None] * len(STATISTICS)
-        levels_db: Floats = np.array([*tally])
-        seconds: Floats = np.array([*tally.values()])
-        values = *percentiles_db(levels_db, seconds, self._longest_s), mean_db(levels_db, seconds)
-        return [round(float(db), _DIGITS) for db in values]
