@@ -12,7 +12,9 @@ export const player = el("audio", { controls: true, controlslist: "nodownload no
 let loading = new AbortController();
 
 /** The speed nearest to the true one at which the sound can be heard. */
-export function audibleSpeed({ peak_hz }) {
+export function audibleSpeed({ peak_hz, low_hz, high_hz, loudest_s }) {
+  // A ship is strongest far down, but is known by the throb of its hiss.
+  if (loudest_s != null && low_hz < HIGHEST_HZ && high_hz > 2 * LOWEST_HZ) return 1;
   if (peak_hz < LOWEST_HZ) return SPEEDS.find((speed) => peak_hz * speed >= LOWEST_HZ) ?? SPEEDS.at(-1);
   return SPEEDS.findLast((speed) => speed <= 1 && peak_hz * speed <= HIGHEST_HZ) ?? SPEEDS[0];
 }
