@@ -14,7 +14,7 @@ RATE_HZ, CLIP_S = 32_000, 4.0
 
 
 def at_range(rng, ship):
-    """Ships that differ by 3 dB, 0.3 to 8 km off: 15 log r, Thorp's absorption and a changing sea."""
+    """Ships that differ by 3 dB, 0.3 to 8 km off: 15 log r, Thorp's absorption and a sea."""
     samples, _ = ship_clip(ship, rate_hz=RATE_HZ, duration_s=CLIP_S, snr_db=30)
     range_m = synthesis.vary(rng, 300, 8_000)
 

@@ -1,6 +1,7 @@
 """The cheap metrics of a clip from which a number is predicted. docs/regression.md lists them."""
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from otolith_dsp.arrays import Floats
 from otolith_dsp.features.fluctuation import fluctuation_strength, modulation_spectra
@@ -65,8 +66,8 @@ def _levels(octaves: Octaves) -> dict[str, float]:
     total = octaves.power.sum(axis=0)
     floor = _EMPTY_SHARE * total.mean() + np.finfo(float).tiny
 
-    def decibels(power: Floats) -> Floats:
-        return 10 * np.log10(power + floor)
+    def decibels(power: ArrayLike) -> Floats:
+        return np.asarray(10 * np.log10(np.add(power, floor)))
 
     whole = time_weighted(total, octaves.frames_per_s, _TIME_CONSTANT_S)
     bands = _loud_bands(octaves)
@@ -106,7 +107,7 @@ def _loud_bands(octaves: Octaves) -> Floats:
 
 
 def _smeared(bands: Floats) -> Floats:
-    """Each band with its spill into the others, as a tone excites more of the ear than its place."""
+    """Each band with its spill into the others, as a tone excites a stretch of the ear."""
     above = np.subtract.outer(np.arange(len(bands)), np.arange(len(bands)))
     fall_db = np.where(above > 0, _UPWARD_FALL_DB * above, -_DOWNWARD_FALL_DB * above)
     return np.asarray(np.sum(10 ** (-fall_db / 10) * bands, axis=1))
@@ -138,7 +139,7 @@ def _spectrum(octaves: Octaves) -> dict[str, float]:
 
 def _modulation(octaves: Octaves) -> dict[str, float]:
     rates_hz, depths, weights = modulation_spectra(octaves)
-    metrics = {FLUCTUATION: fluctuation_strength(rates_hz, depths, weights)}
+    metrics = {FLUCTUATION: fluctuation_strength(octaves)}
     overall = (weights[:, None] * depths).sum(axis=0)
     for centre_hz in _SWELL_CENTRES_HZ:
         inside = (rates_hz >= centre_hz / 2**0.5) & (rates_hz < centre_hz * 2**0.5)

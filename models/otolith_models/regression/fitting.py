@@ -87,7 +87,7 @@ def held_out_answers(task: Task, seed: int, on_fold: Callable[[], None]) -> dict
 
     Under "median" is what a model that does not listen would say.
     """
-    answers = {name: np.empty(len(task.values)) for name in (*REGRESSORS, "median")}
+    answers: dict[str, Floats] = {n: np.empty(len(task.values)) for n in (*REGRESSORS, "median")}
     folds = _folds(task, seed)
     for fold in np.unique(folds):
         taught = task.rows(np.flatnonzero(folds != fold))

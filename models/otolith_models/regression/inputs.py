@@ -35,8 +35,8 @@ def measure_clip(
     """Of `channel`, or else of the loudest one. With a calibration, only its channels count."""
     samples = np.asarray(samples)
     _check(samples, rate_hz, top_band)
-    if samples.dtype.kind == "i":
-        samples = samples / -float(np.iinfo(samples.dtype).min)
+    if samples.dtype.kind in "iu":
+        samples = samples / 2.0 ** (8 * samples.itemsize - 1)
     columns = dict(enumerate(samples.T if samples.ndim == 2 else [samples], 1))
     if calibration:
         calibration.check(len(columns))

@@ -176,7 +176,8 @@ def _forward(
 ) -> tuple[Floats, list[tuple[Floats, Floats]]]:
     """Each network's answers, and each hidden layer's outputs and gates."""
     *hidden, last, straight, bias = parameters
-    layer, layers = inputs, []
+    layers: list[tuple[Floats, Floats]] = []
+    layer = inputs
     for weights, biases in zip(hidden[::2], hidden[1::2], strict=True):
         summed = layer @ weights + biases
         gate = 0.5 + 0.5 * np.tanh(0.5 * summed)

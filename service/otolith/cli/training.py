@@ -131,7 +131,8 @@ def _training_lines(report: "TrainingReport", output: Path) -> Iterator[str]:
 def _regression_lines(report: "RegressionReport", output: Path) -> Iterator[str]:
     from otolith_models.regression.measures import HEADINGS
 
-    span = "{:.4g} to {:.4g} {}".format(*report.value_range, report.unit).strip()
+    least, most = report.value_range
+    span = f"{least:.4g} to {most:.4g} {report.unit}".strip()
     amount = f"{report.clip_count} clips of {span}"
     yield f"Wrote {output}, the {report.regressor} regressor, from {amount}."
     yield f"Errors on held-out clips ({report.split}):"
