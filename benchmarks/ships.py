@@ -6,9 +6,10 @@ python -m benchmarks.ships
 import time
 
 import numpy as np
+import soundfile
 from scipy import signal
 
-from benchmarks.common import print_table, start
+from benchmarks.common import DATA, print_table, start
 from otolith_dsp.continuous.passage import Passage
 from otolith_dsp.continuous.windows import Windower, windows_of
 from otolith_dsp.simulation import Sea, ship_clip, weather_clip
@@ -171,6 +172,15 @@ def no_ship(arguments):
     print_table(["No ship", "Clips", "With a line", "With a rate"], map(row, ("wind", "rain")))
 
 
+def recorded(_):
+    """DeepShip has no truth for these, so this shows only how often they are given."""
+    paths = sorted((DATA / "deepship").rglob("*.wav"))
+    found = [summary_of(*soundfile.read(path)) for path in paths]
+    fields = ("lines_hz", "shaft_hz", "blade_hz")
+    counts = [sum(bool(getattr(each, name)) for each in found) for name in fields]
+    print_table(["DeepShip clips", *fields], [(len(found), *counts)])
+
+
 def weather(arguments):
     import otolith
 
@@ -220,6 +230,7 @@ if __name__ == "__main__":
         "textbook": lambda arguments: signatures(textbook_ship, arguments),
         "detected": detections,
         "none": no_ship,
+        "recorded": recorded,
         "weather": weather,
         "cost": cost,
     }
