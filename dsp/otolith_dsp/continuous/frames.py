@@ -148,8 +148,11 @@ class Layout:
         self._slices = [round(low_hz / bin_hz) for low_hz, _ in self.slices_hz]
         self._slice_taper = (bins * _taper(bins, _SLICE_EDGE_BINS) ** 2).astype(np.complex64)
 
-    def reduce(self, samples: Floats) -> Frames:
-        """The frames of float32 samples, which must be a whole number of hops and one unit."""
+    def reduce(self, samples: Floats, scratch: Floats | None = None) -> Frames:
+        """The frames of float32 samples, which must be a whole number of hops and one unit.
+
+        `scratch` is (2, frames or more, size + 2) float32, which saves faulting in fresh memory.
+        """
         count = len(samples) // self.hop
         step = samples.itemsize
         rows = np.ndarray((count, self.size), np.float32, samples, 0, (self.hop * step, step))
@@ -162,11 +165,13 @@ class Layout:
         # Held within the extremes, the mean of a constant is exact.
         means = np.einsum("ij->i", rows) / np.float32(self.size)
         extremes[:, 1] = means = np.minimum(np.maximum(means, extremes[:, 0]), extremes[:, 2])
-        tapered = rows - means[:, None]
+        if scratch is None:
+            scratch = np.empty((2, count, self.size + 2), np.float32)
+        tapered = np.subtract(rows, means[:, None], out=scratch[0, :count, : self.size])
         tapered[:, : self.unit] *= self._taper[: self.unit]
         tapered[:, -self.unit :] *= self._taper[-self.unit :]
         # With any other norm numpy works in double precision, and takes four times as long.
-        spectra = np.fft.rfft(tapered, norm="forward")
+        spectra = np.fft.rfft(tapered, norm="forward", out=scratch[1, :count].view(np.complex64))
 
         waveform = np.fft.irfft(spectra[:, : len(self._low_pass)] * self._low_pass)
         # Left out, the means would turn slow swell into lines at the frame rate.

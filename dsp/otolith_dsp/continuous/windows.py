@@ -117,6 +117,7 @@ class Windower:
         self._unwanted = max(0, self._first * layout.hop - self._lead - skipped_frames)
         batch = _LANES * max(1, min(_MOST_BATCH_SAMPLES // (_LANES * layout.hop), 8))
         self._samples = np.empty(batch * layout.hop + layout.unit, np.float32)
+        self._scratch = np.empty((2, batch, layout.size + 2), np.float32)
         self._filled = self._lead if self._is_starting else 0
         self._frames: list[Frames] = []
         self._next = -(-self._first // self._step) * self._step  # the next window's first frame
@@ -168,7 +169,7 @@ class Windower:
             self._filled += len(part)
             if self._filled == size:
                 self._mirror_start()
-                self._frames.append(layout.reduce(self._samples[:size]))
+                self._frames.append(layout.reduce(self._samples[:size], self._scratch))
                 self._reduced += len(self._frames[-1])
                 self._samples[: layout.unit] = self._samples[size - layout.unit : size]
                 self._filled = layout.unit
