@@ -51,7 +51,7 @@ def write_table(folder, clips):
 
 def main():
     arguments = start(
-        __doc__, list(WINDOW_RECIPES), seed=(5000, "of the first ship"), snr_db=(0.0, "in band")
+        __doc__, list(WINDOW_RECIPES), seed=(9000, "of the first ship"), snr_db=(0.0, "in band")
     )
     clips = list(samples_of(arguments.seed, arguments.snr_db))
     unseen = [clip for clip in clips if clip[3]]

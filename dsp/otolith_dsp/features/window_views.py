@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from otolith_dsp.arrays import Floats
-from otolith_dsp.continuous.windows import Window, transform_of
+from otolith_dsp.continuous.envelopes import transform_of
+from otolith_dsp.continuous.windows import Window
 from otolith_dsp.features import loudness, steadiness
 from otolith_dsp.features.images import SIDE
 from otolith_dsp.features.steadiness import Steadiness

@@ -41,7 +41,8 @@ _LABELS = {"vessel": VESSEL, "rain": WEATHER, "wind_waves": WEATHER}
 _COPIES = {VESSEL: 150, WEATHER: 70, UNKNOWN: 20}
 _MADE_UP = {VESSEL: 3000, WEATHER: 1000, UNKNOWN: 4500}
 _SIMULATED = {VESSEL: 700, WEATHER: 700}
-_SOURCE_WEIGHTS = {"recorded": 0.6, "made up": 1.0, "simulated": 0.35}
+_PLAIN_COUNT = 1400
+_SOURCE_WEIGHTS = {"recorded": 0.6, "made up": 1.0, "simulated": 0.35, "plain": 0.6}
 # Far from the seeds that tests and benchmarks use.
 _FIRST_SEED = 1_000_000
 _LEAST_CONFIDENCE = 0.5
@@ -94,6 +95,16 @@ def made_up_examples(rng: Generator) -> Iterator[Example]:
             studio = _studio(rng, int(rng.choice(_RATES_HZ)))
             row = _heard(studio, makers[label](studio), label)
             yield example_of(label, f"made up {label} {index}", [row])
+
+
+def plain_examples(rng: Generator) -> Iterator[Example]:
+    """Most of any stream is an empty sea, so the model must be surest of that."""
+    for index in range(_PLAIN_COUNT):
+        studio = _studio(rng, int(rng.choice([*_RATES_HZ, 48_000, 48_000])))
+        samples = studio.background()
+        if rng.random() < 0.1:
+            samples = studio.mixed(studio.square_or_saw(), samples, -5, 50)
+        yield example_of(UNKNOWN, f"plain {index}", [_row(samples, studio.rate_hz)])
 
 
 def simulated_examples(rng: Generator) -> Iterator[Example]:
@@ -153,11 +164,12 @@ def _altered(samples: Floats, rate_hz: int, label: str, rng: Generator) -> Row:
 
 
 def gather(data: Path) -> dict[str, list[Example]]:
-    recorded_rng, made_up_rng, simulated_rng = np.random.default_rng(0).spawn(3)
+    recorded_rng, made_up_rng, simulated_rng, plain_rng = np.random.default_rng(0).spawn(4)
     return {
         "recorded": list(recorded_examples(data, recorded_rng)),
         "made up": list(made_up_examples(made_up_rng)),
         "simulated": list(simulated_examples(simulated_rng)),
+        "plain": list(plain_examples(plain_rng)),
     }
 
 
@@ -194,7 +206,9 @@ def fit_builtin(sources: dict[str, list[Example]], *, validates: bool = True) ->
         credit=CREDIT,
         least_confidence=_LEAST_CONFIDENCE,
     )
-    return replace(fitted, description=description)
+    # Calibration would soften every answer for the sake of clips with ships that nobody named.
+    ensemble = replace(fitted.ensemble, sharpening=1.0)
+    return replace(fitted, ensemble=ensemble, description=description)
 
 
 if __name__ == "__main__":

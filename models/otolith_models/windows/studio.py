@@ -158,7 +158,7 @@ class Studio:
         peak_hz = min(vary(rng, 2_000, 16_000), self.rate_hz / 2.5)
         shape_db = _corner_db(peak_hz, rng.uniform(3, 12))
         shape_db += _corner_db(peak_hz * vary(rng, 0.2, 1), -rng.uniform(4, 18))
-        drops = self.filtered(self._impulses(vary(rng, 50, 5_000), 0.5), shape_db)
+        drops = self.filtered(self._impulses(vary(rng, 100, 5_000), 0.5), shape_db)
         rain = self.mixed(drops, self.filtered(None, shape_db), -15, 3)
         return self.mixed(rain * gusts ** rng.random(), wind, 0, 20)
 
@@ -178,10 +178,6 @@ class Studio:
         rng = self.rng
         if rng.random() < 0.3:  # a square wave, or a midshipman's hum
             return self.harmonics(vary(rng, 80, self.rate_hz / 5), int(rng.integers(2, 12)))
-        if rng.random() < 0.15:  # a signal generator's, with harmonics all the way up
-            period = max(2, round(self.rate_hz / vary(rng, 100, self.rate_hz / 4)))
-            ramp = np.arange(self.frames) % period / period
-            return unit_power(ramp if rng.random() < 0.4 else np.floor(2 * ramp))
         count = rng.choice([1, 1, 1, 2, 2, 3])
         hz = np.exp(rng.uniform(np.log(10), np.log(0.45 * self.rate_hz), count))
         tones = self.tones(hz, rng.normal(0, 4, count), rng.choice([0, 0, 0, vary(rng, 1e-3, 0.3)]))
@@ -189,6 +185,12 @@ class Studio:
             beats = self._times_s * vary(rng, 0.15, 8) + rng.random()
             return unit_power(tones * (beats % 1 < rng.uniform(0.05, 0.8)))
         return tones
+
+    def square_or_saw(self) -> Floats:
+        """A signal generator's, with harmonics all the way up."""
+        period = round(self.rate_hz / vary(self.rng, 100, self.rate_hz / 4))
+        ramp = np.arange(self.frames) % period / period
+        return unit_power(ramp if self.rng.random() < 0.4 else np.floor(2 * ramp))
 
     def snaps(self) -> Floats:
         """Shrimp, or clicks that come as regularly as a propeller's blades."""

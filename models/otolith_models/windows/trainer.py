@@ -33,6 +33,8 @@ _LEAST_CONFIDENCE = 0.4
 _QUIET_SEA_SHARE = 0.3
 # Of held-out clips. Few, since a stream is judged by many windows together.
 _UNFAMILIAR_SHARE = 0.01
+# That share is of each clip's most familiar window, and every window must pass.
+_FAMILIARITY_MARGIN = 0.6
 
 
 def train_windows(
@@ -86,6 +88,7 @@ def train_windows(
         window_s=float(window_s),
         bands_hz={label: [0, gatherer.top_hz] for label in labels if label != UNKNOWN},
         least_confidence=_LEAST_CONFIDENCE,
+        least_familiarity=_FAMILIARITY_MARGIN * fitted.description.least_familiarity,
         validation=validation,
     )
     write_atomically(Path(output), replace(fitted, description=description).to_onnx())
