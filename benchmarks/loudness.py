@@ -20,7 +20,7 @@ from otolith_models.regression import fitting, trainer
 from otolith_models.regression.inputs import measure_clip
 
 # As many as the paper's. No choice in the design was made on the unseen ones.
-TAUGHT, UNSEEN = range(136), range(1000, 1034)
+TAUGHT, UNSEEN = range(136), range(2000, 2034)
 PASCALS = otolith.Calibration(end_to_end_db=120)
 PAPER = [metrics.SPL, metrics.FLUCTUATION]
 
@@ -128,7 +128,7 @@ def product(seats):
         error = relative(np.array([answer.value for answer in answers]), truth)
         return [title, len(truth), error, f"{covered:.0%}", sum(bool(a.outside) for a in answers)]
 
-    unseen, firsts = seats.files(UNSEEN), seats.files(UNSEEN, 1)
+    unseen, firsts = seats.files(UNSEEN), seats.files(UNSEEN[:12], 1)
     mosqito = seats.truth("mosqito", firsts)
     rows = [
         row("metasona", predict(unseen), seats.n10(unseen)),

@@ -91,16 +91,18 @@ def _ridges(terms: Floats, target: Floats) -> tuple[Floats, Floats]:
 
 @dataclass(frozen=True)
 class Networks:
-    """The mean of one network for each fold. Every array's first axis is the network.
+    """The mean of one network for each fold, added to a `trend` in the first input alone.
 
     Each has two hidden layers of SiLU units, and a straight path that carries a trend on beyond
-    the clips that it saw.
+    the clips that it saw. Every array's first axis is the network.
     """
 
     parameters: list[Floats]
+    trend: Polynomial
 
     def predict(self, inputs: Floats) -> Floats:
-        return np.asarray(_forward(self.parameters, inputs.astype(np.float32))[0].mean(axis=0))
+        rest = _forward(self.parameters, inputs.astype(np.float32))[0].mean(axis=0)
+        return np.asarray(self.trend.predict(inputs[:, :1]) + rest)
 
     def joined(self, narrower: "Networks") -> "Networks":
         """Both sets as one, where `narrower` takes only the first of this one's inputs."""
@@ -110,7 +112,8 @@ class Networks:
                     [own, np.pad(other, [(0, 0), (0, len(own[0]) - len(other[0])), (0, 0)])]
                 )
                 for own, other in zip(self.parameters, narrower.parameters, strict=True)
-            ]
+            ],
+            self.trend,
         )
 
     def write(self, graph: Graph, inputs: str) -> str:
@@ -120,9 +123,9 @@ class Networks:
             summed = graph.add("Add", graph.add("MatMul", layer, weights), biases)
             layer = graph.add("Mul", summed, graph.add("Sigmoid", summed))
         both = graph.add("MatMul", layer, last), graph.add("MatMul", inputs, straight)
-        return graph.add(
-            "ReduceMean", graph.add("Add", graph.add("Add", *both), bias), [0, 2], keepdims=0
-        )
+        each = graph.add("Add", graph.add("Add", *both), bias)
+        trend = self.trend.write(graph, graph.add("Gather", inputs, [0], axis=1))
+        return graph.add("Add", trend, graph.add("ReduceMean", each, [0, 2], keepdims=0))
 
 
 def fit_networks(
@@ -133,7 +136,11 @@ def fit_networks(
     Also gives each clip's answer from the network that did not learn from it.
     """
     rng = np.random.default_rng(seed)
-    inputs, target = inputs.astype(np.float32), target.astype(np.float32)
+    # The first input is the best. With its parabola taken out, the rest is learnt more finely.
+    trend, _ = fit_polynomial(inputs[:, :1], target, folds, curved=True)
+    expected = trend.predict(inputs[:, :1])
+    spread = float(np.std(target - expected)) or 1.0
+    inputs, target = inputs.astype(np.float32), ((target - expected) / spread).astype(np.float32)
     is_held = folds == np.unique(folds)[:, None]
     count, width = len(is_held), inputs.shape[1]
     shapes = [(width, _HIDDEN_UNITS), (1, _HIDDEN_UNITS), (_HIDDEN_UNITS,) * 2, (1, _HIDDEN_UNITS)]
@@ -168,7 +175,9 @@ def fit_networks(
         best[is_better], least = flat[is_better], np.minimum(least, errors)
         waited = np.where(is_better, 0, waited + 1)
     kept = parts(best)
-    return Networks(kept), np.sum(_forward(kept, inputs)[0] * is_held, axis=0)
+    for outgoing in kept[-3:]:
+        outgoing *= spread
+    return Networks(kept, trend), expected + np.sum(_forward(kept, inputs)[0] * is_held, axis=0)
 
 
 def _forward(
