@@ -188,7 +188,7 @@ def _envelope_weights(bands_hz: tuple[tuple[float, float], ...], top_hz: float) 
 
 def shape(heard: Steadiness) -> Floats:
     """The spectrum in half octaves. Brief sounds hardly move it."""
-    return np.arcsinh(heard.mean_levels @ heard.bands.shape / 3)
+    return np.asarray(np.arcsinh(heard.mean_levels @ heard.bands.shape / 3))
 
 
 def spectrum(heard: Steadiness) -> Floats:
@@ -196,7 +196,7 @@ def spectrum(heard: Steadiness) -> Floats:
     first, levels = heard.window.layout.bands.start, np.log(heard.density.mean(axis=0))
     relative = np.zeros(len(BAND_EDGES_HZ) + 1)
     relative[first : first + len(levels)] = levels - levels @ heard.bands.reference
-    return np.arcsinh(relative.reshape(-1, 3).mean(axis=1) / 3)
+    return np.asarray(np.arcsinh(relative.reshape(-1, 3).mean(axis=1) / 3))
 
 
 def ripple(heard: Steadiness) -> Floats:
@@ -227,7 +227,7 @@ def texture(heard: Steadiness) -> Floats:
         50 * np.einsum("ij,ij->j", steps, steps) / count,
         10 * (moves.max(axis=0) + moves.min(axis=0)),
     ]
-    return np.arcsinh(np.concatenate([(by_band @ bands.zones).ravel(), *by_zone]))
+    return np.asarray(np.arcsinh(np.concatenate([(by_band @ bands.zones).ravel(), *by_zone])))
 
 
 def lines(heard: Steadiness) -> Floats:

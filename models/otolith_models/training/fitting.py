@@ -125,7 +125,7 @@ def fit(
     )
     description = Description(
         labels=labels,
-        views={name: {**VIEWS, **WINDOW_VIEWS}[name].settings for name in views_of(recipe)},
+        views={name: (VIEWS.get(name) or WINDOW_VIEWS[name]).settings for name in views_of(recipe)},
         members=[list(member) for member in recipe],
         fusion=fusion,
         least_confidence=_least_confidence(len(labels), knows_novelty),

@@ -11,7 +11,7 @@ import numpy as np
 import scipy.fft
 from numpy.random import Generator
 
-from otolith_dsp.arrays import Floats
+from otolith_dsp.arrays import Complexes, Floats
 from otolith_dsp.simulation import KINDS, ambient_noise
 from otolith_dsp.simulation.synthesis import vary
 
@@ -57,6 +57,7 @@ class Studio:
     def filtered(self, samples: Floats | None, shape_db: Floats) -> Floats:
         """The samples, or else white noise, in this shape."""
         size = scipy.fft.next_fast_len(self.frames, real=True)
+        spectrum: Complexes
         if samples is None:
             spectrum = self.rng.standard_normal(size // 2 * 2 + 2, np.float32).view(np.complex64)
         else:
