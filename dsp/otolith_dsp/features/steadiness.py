@@ -204,7 +204,7 @@ def ripple(heard: Steadiness) -> Floats:
     first, levels = heard.window.layout.bands.start, np.log(heard.density.mean(axis=0))
     bends = np.zeros(len(BAND_EDGES_HZ))
     bends[first : first + len(levels)] = levels @ heard.bands.bumps[1] / heard.bands.noise_gap**0.5
-    return np.arcsinh(np.convolve(bends, [0.25, 0.5, 0.25], "same"))
+    return np.asarray(np.arcsinh(np.convolve(bends, [0.25, 0.5, 0.25], "same")))
 
 
 def texture(heard: Steadiness) -> Floats:
