@@ -93,8 +93,9 @@ def test_a_box_lies_on_its_sound_and_an_update_moves_it(station, open_console):
             .dispatchEvent(new CustomEvent("message", { detail }))""",
         ping | {"type": "update", "start_s": 5, "end_s": 6, "label": HOSTILE},
     )
-    expect(canvas).to_have_css("cursor", "crosshair")
     expect(page.locator(".live-feed li").filter(has_text=HOSTILE)).to_have_count(1)
+    canvas.hover(position=spot(2.11, 700))
+    expect(canvas).to_have_css("cursor", "crosshair")
     expect(page.locator(".live-feed li")).to_have_count(len(station.heard))
     canvas.click(position=spot(5.5, 700))
     expect(page).to_have_url(re.compile(f"detection={ping['id']}$"))

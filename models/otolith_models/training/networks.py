@@ -26,6 +26,8 @@ _MOMENTUM = 0.9
 _FIRST_STEP, _STEP_GAIN, _STEP_LOSS, _WORST_RISE = 0.1, 1.05, 0.7, 1.04
 _DEEP_UNITS, _DEEP_EPOCHS, _DEEP_BATCH, _DEEP_DECAY = (64, 32), 14, 128, 0.1
 _DEEP_COPIES = 3
+# A small set needs more passes for as many steps.
+_DEEP_LEAST_STEPS = 400
 
 
 @dataclass(frozen=True)
@@ -112,14 +114,17 @@ def fit_deep_networks(problem: "Problem", rng: np.random.Generator) -> Layers:
         network = MLPClassifier(
             _DEEP_UNITS,
             alpha=_DEEP_DECAY,
-            batch_size=_DEEP_BATCH,
-            max_iter=_DEEP_EPOCHS,
+            batch_size=min(_DEEP_BATCH, len(weights)),
+            max_iter=max(_DEEP_EPOCHS, _DEEP_LEAST_STEPS * _DEEP_BATCH // len(weights)),
             random_state=int(rng.integers(1 << 31)),
         )
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
             copies.append(network.fit(gain * problem.features, problem.classes, weights))
     first, middle, last = zip(*(network.coefs_ for network in copies), strict=True)
     *hidden, output = zip(*(network.intercepts_ for network in copies), strict=True)
+    if problem.class_count == 2:  # scikit-learn then gives only the second class's logit
+        last = tuple(np.pad(each, ((0, 0), (1, 0))) for each in last)
+        output = tuple(np.pad(each, (1, 0)) for each in output)
     return Layers(
         [gain * np.hstack(first), scipy.linalg.block_diag(*middle), np.vstack(last) / len(copies)],
         [*map(np.concatenate, hidden), np.mean(output, axis=0)],
