@@ -3,7 +3,7 @@ them the slow path for continuous sound."""
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -26,6 +26,8 @@ from otolith_dsp.sources.source import Place, Take
 if TYPE_CHECKING:
     from otolith.choosing import ModelChoice
     from otolith.continuous.episodes import Episode, Tracker
+    from otolith_dsp.adaptive.cancelling import Canceller
+    from otolith_dsp.archive.run import Run
     from otolith_dsp.continuous.passage import Summary
     from otolith_models.model import Answer, Model
     from otolith_models.scanning import ScanningDetector
@@ -61,6 +63,8 @@ class Pipeline:
     where the first sample lies. Where the clock drifts or files are joined, `place_at` replaces
     `file` and `start_time`. With `early`, `feed_versions` also gives unfinished sounds.
     `skipped_frames` came before the first sample, where a stream is joined in its middle.
+    `searched` is what the last call searched: its samples, or with a `noise_reference` those that
+    were cleaned by then.
     """
 
     def __init__(
@@ -73,6 +77,7 @@ class Pipeline:
         false_alarms_per_hour: float = 10.0,
         channels: Sequence[int] | None = None,
         calibration: Calibration | None = None,
+        noise_reference: int | None = None,
         early: bool = False,
         stream: str | None = None,
         file: str | None = None,
@@ -85,6 +90,10 @@ class Pipeline:
             raise OtolithError("start_time needs a time zone")
         if channels is not None and min(channels, default=0) < 1:
             raise OtolithError(f"channels count from 1, and one is needed: got {list(channels)}")
+        check_reference(noise_reference, channels)
+        self._reference = noise_reference
+        self._canceller: Canceller | None = None
+        self.searched: Floats = np.zeros((0, 0), np.float32)
         self._new_detector = partial(
             Detector,
             rate_hz,
@@ -94,14 +103,14 @@ class Pipeline:
         )
         self._chosen = sorted(set(channels)) if channels is not None else None
         # The first is made now, so that a bad setting is refused before any audio is read.
-        first = self._new_detector()
+        self._first = self._new_detector()
         self._model, self._window_model = load_models(model, classify)
         for each in filter(None, (self._model, self._window_model)):
             each.check_band(*heard_band(band_hz, rate_hz))
         self._trackers: dict[int, Tracker] = {}
         self._wanted_s = -math.inf, math.inf
         self._hearing = rate_hz, band_hz, early, skipped_frames
-        self._detectors = {self._chosen[0] if self._chosen else 1: self._with_scans(first)}
+        self._detectors: dict[int, Detector | ScanningDetector] = {}
         self._rate_hz, self._stream, self._start_s = rate_hz, stream, start_s
         self._place_at = place_at or Take(rate_hz, 0, (), file, start_s, start_time).place_at
         self._calibration = calibration or Calibration()
@@ -124,10 +133,16 @@ class Pipeline:
         if self._ended:
             raise OtolithError("this pipeline was flushed; make a new one for more audio")
         block = as_block(samples)
+        if len(block) and block.shape[1] != self._channel_count:
+            self._add_detectors(block.shape[1])
+        return self._search(
+            self._canceller.feed(block) if self._canceller and len(block) else block
+        )
+
+    def _search(self, block: Floats) -> list[Version]:
+        self.searched = block
         if not len(block):
             return []
-        if block.shape[1] != self._channel_count:
-            self._add_detectors(block.shape[1])
         if self._detectors and self._meter.should_forget:
             settled_s = min(detector.settled_s for detector in self._detectors.values())
             self._meter.forget_before(settled_s)
@@ -145,18 +160,25 @@ class Pipeline:
         return versions
 
     def flush_versions(self) -> list[Version]:
+        self.searched = self.searched[:0]
         if self._ended:
             return []
         self._ended = True
-        return [
-            self._of_event(channel, event)
-            for channel, detector in self._detectors.items()
-            for event in detector.flush()
-        ] + [
-            self._of_episode(channel, episode)
-            for channel, tracker in self._trackers.items()
-            for episode in tracker.flush()
-        ]
+        held = self._canceller.flush() if self._canceller else None
+        versions = [] if held is None else self._search(held)
+        return (
+            versions
+            + [
+                self._of_event(channel, event)
+                for channel, detector in self._detectors.items()
+                for event in detector.flush()
+            ]
+            + [
+                self._of_episode(channel, episode)
+                for channel, tracker in self._trackers.items()
+                for episode in tracker.flush()
+            ]
+        )
 
     def limit_to(self, start_s: float, end_s: float) -> None:
         """Only sounds that start in this stretch are wanted, which spares work outside it.
@@ -184,13 +206,20 @@ class Pipeline:
     @property
     def settled_s(self) -> float:
         """No detection still to come starts before this."""
+        if self._channel_count is None and not self._ended:
+            return self._seconds(self._first.settled_s)
         searches = [*self._detectors.values(), *self._trackers.values()]
         return self._seconds(min((each.settled_s for each in searches), default=math.inf))
 
     def _add_detectors(self, count: int) -> None:
         if self._channel_count is not None:
             raise OtolithError(f"the input changed from {self._channel_count} to {count} channels")
-        channels = self._chosen or range(1, count + 1)
+        if (reference := self._reference) and (reference > count or count == 1):
+            raise OtolithError(
+                f"the noise reference is channel {reference}, but the input has {count} channel(s);"
+                " it needs that one and a hydrophone"
+            )
+        channels = self._chosen or [each for each in range(1, count + 1) if each != reference]
         if not 1 <= len(channels) <= MOST_CHANNELS:
             raise OtolithError(
                 f"{len(channels)} channels; from 1 to {MOST_CHANNELS} can be processed at once,"
@@ -201,8 +230,14 @@ class Pipeline:
         self._calibration.check(count)
         self._channel_count, self._channels = count, channels
         self._meter = Meter(self._rate_hz, channels, self._calibration)
-        for channel in channels[1:]:
-            self._detectors[channel] = self._with_scans(self._new_detector())
+        for channel in channels:
+            detector = self._new_detector() if self._detectors else self._first
+            self._detectors[channel] = self._with_scans(detector)
+        if reference:
+            from otolith_dsp.adaptive.cancelling import Canceller
+
+            columns = [channel - 1 for channel in channels]
+            self._canceller = Canceller(self._rate_hz, reference - 1, columns)
         if self._window_model is not None:
             from otolith.continuous.episodes import Tracker
 
@@ -309,6 +344,14 @@ class Settings:
     channels: Sequence[int] | None = None
     calibration: Calibration = field(default_factory=Calibration)
     window_model: "WindowModel | None" = None
+    noise_reference: int | None = None
+
+    def __post_init__(self) -> None:
+        check_reference(self.noise_reference, self.channels)
+
+    def as_searched(self, run: "Run") -> "Run":
+        """An adaptive filter remembers all that came before, so its run is heard in one piece."""
+        return replace(run, can_split=False) if self.noise_reference else run
 
     @property
     def history_s(self) -> float:
@@ -323,6 +366,10 @@ class Settings:
     def warm_up(self) -> None:
         """Compile or load every kernel now, the model's too, so that live sound never waits."""
         warm_up()
+        if self.noise_reference:
+            from otolith_dsp.adaptive.rls import Filters
+
+            Filters(1, 1, 1).adapt(np.ones((1, 1, 1)), np.ones((1, 1)))
         if self.model is not None:
             self.model.warm_up()
         if self.window_model is not None:
@@ -337,12 +384,20 @@ class Settings:
             false_alarms_per_hour=self.false_alarms_per_hour,
             channels=self.channels,
             calibration=self.calibration,
+            noise_reference=self.noise_reference,
             early=early,
             stream=stream,
             start_s=take.start_s,
             place_at=take.place_at,
             skipped_frames=round(take.start_s * take.rate_hz) if take.run else 0,
         )
+
+
+def check_reference(reference: int | None, channels: Sequence[int] | None) -> None:
+    if reference is not None and reference < 1:
+        raise OtolithError(f"channels count from 1, so the noise reference cannot be {reference}")
+    if reference in (channels or ()):
+        raise OtolithError(f"channel {reference} is the noise reference, and so is not searched")
 
 
 def load_models(

@@ -40,6 +40,7 @@ def detect(
     false_alarms_per_hour: float = 10.0,
     channels: Sequence[int] | None = None,
     calibration: Calibration | None = None,
+    noise_reference: int | None = None,
     time_format: str | None = None,
     timezone: str | None = None,
     on_problem: ProblemHandler = raise_problem,
@@ -51,7 +52,13 @@ def detect(
     """
     namer, window_model = load_models(model, classify)
     settings = Settings(
-        namer, band_hz, false_alarms_per_hour, channels, calibration or Calibration(), window_model
+        namer,
+        band_hz,
+        false_alarms_per_hour,
+        channels,
+        calibration or Calibration(),
+        window_model,
+        noise_reference,
     )
     clocks = Clocks(time_format, timezone)
     if isinstance(audio, np.ndarray):

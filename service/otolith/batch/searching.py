@@ -107,8 +107,7 @@ class Search:
                 versions = pipeline.feed_versions(block)
                 if cuts_clips:
                     self._clips = self._clips or _clips(take, self._settings)
-                    self._clips.ring.add(block)
-                self._hold(versions)
+                self._hold(versions, pipeline.searched)
                 reached_s = to_s
                 if self._start_s <= from_s < self._end_s:
                     self._count(take, block, from_s, to_s, pipeline.bad_samples - muted)
@@ -124,14 +123,17 @@ class Search:
         except OtolithError as error:
             self._problems.append(describe_failure(take, error))
         if pipeline is not None:
-            self._hold(pipeline.flush_versions())
+            versions = pipeline.flush_versions()
+            self._hold(versions, pipeline.searched)
         ends_run = self._end_s == math.inf
         last = self._release(max(reached_s, self._start_s) if ends_run else self._end_s, math.inf)
         last.ends_leg, last.ends_run = True, ends_run
         last.muted, last.problems = dict(self._muted), self._problems
         yield last
 
-    def _hold(self, versions: list[Version]) -> None:
+    def _hold(self, versions: list[Version], searched: Floats) -> None:
+        if self._clips and len(searched):
+            self._clips.ring.add(searched)
         for version in versions:
             start_s, clip = version.stream_s, self._clips.cut(version) if self._clips else None
             if version.final and self._start_s <= start_s < self._end_s:

@@ -11,6 +11,7 @@ from typing import Annotated
 import typer
 
 from otolith.cli import (
+    channel,
     classifying,
     evaluating,
     export,
@@ -42,6 +43,7 @@ for command in (
     stations.serve,
     recordings.detect,
     levels.levels,
+    channel.channel,
     export.export,
     classifying.classify,
     training.train,

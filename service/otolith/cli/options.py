@@ -105,6 +105,15 @@ Channels = Annotated[
     str | None,
     typer.Option(metavar="LIST", help="Which channels, such as 2 or 1,3 or 1-4.  [default: all]"),
 ]
+NoiseReference = Annotated[
+    int | None,
+    typer.Option(
+        metavar="CHANNEL",
+        min=1,
+        max=9999,
+        help="A sensor by the engine or pump. Its noise is taken out of the other channels.",
+    ),
+]
 Output = Annotated[
     Path | None, typer.Option("--output", "-o", metavar="FILE", help="Write to this file.")
 ]

@@ -55,6 +55,7 @@ def detect(
     band: options.Band = None,
     false_alarms_per_hour: options.FalseAlarms = 10.0,
     channels: options.Channels = None,
+    noise_reference: options.NoiseReference = None,
     time_format: options.TimeFormat = None,
     timezone: options.Timezone = None,
     sensitivity: calibrating.Sensitivity = None,
@@ -74,6 +75,8 @@ def detect(
     if clips_gb is not None and data_dir is None:
         raise typer.BadParameter("it goes with --data-dir", param_hint="'--clips-gb'")
     chosen = options.parse_channels(channels)
+    if noise_reference in (chosen or ()):
+        raise typer.BadParameter("it cannot be one of --channels", param_hint="'--noise-reference'")
     calibration = calibrating.from_flags(sensitivity, gain, full_scale_volts, end_to_end)
     try:
         clocks = Clocks(time_format, timezone)
@@ -96,7 +99,10 @@ def detect(
     from otolith.pipeline import Settings, load_models
 
     namer, window_model = load_models(model, classify)
-    settings = Settings(namer, band, false_alarms_per_hour, chosen, calibration, window_model)
+    settings = Settings(
+        namer, band, false_alarms_per_hour, chosen, calibration, window_model, noise_reference
+    )
+    runs = [settings.as_searched(run) for run in runs]
     tasks = plan_tasks(runs, settings, to.wants_clips)
     with ExitStack() as stack:
         # As in a worker: threads would gain nothing, and could round a sum another way.

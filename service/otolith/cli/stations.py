@@ -98,6 +98,7 @@ def serve(
     band: options.Band = None,
     false_alarms_per_hour: options.FalseAlarms = 10.0,
     channels: options.Channels = None,
+    noise_reference: options.NoiseReference = None,
     time_format: options.TimeFormat = None,
     timezone: options.Timezone = None,
     sensitivity: calibrating.Sensitivity = None,
@@ -174,7 +175,7 @@ def _source(stream: "Stream", problems: options.Problems) -> "Source | None":
     from otolith_dsp.sources.soundcard import SoundCard
 
     if stream.device is not None:
-        return SoundCard(stream.device, stream.rate, stream.channels or ())
+        return SoundCard(stream.device, stream.rate, stream.opened_channels)
     if stream.stdin and stream.rate is not None:
         return RawPcm(stream.rate, stream.channel_count, stream.encoding)
     unfound: list[OtolithError] = []

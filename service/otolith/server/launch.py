@@ -136,6 +136,7 @@ def _warmed_settings(config: Config) -> dict[str, Settings]:
             sorted(set(stream.channels)) if stream.channels else None,
             stream.calibration,
             window_model,
+            stream.noise_reference,
         )
     for one_for_each_model in {id(each.model): each for each in settings.values()}.values():
         one_for_each_model.warm_up()

@@ -98,6 +98,7 @@ class Stream(Table):
     encoding: str = "s16le"
     speed: _Number = 1.0
     channels: Annotated[tuple[_Channel, ...], Field(min_length=1)] | None = None
+    noise_reference: _Channel | None = None
     model: _Paths | None = None
     classify: StrictBool = True
     band: tuple[_Number, ...] | None = None
@@ -109,6 +110,20 @@ class Stream(Table):
     gain_db: Any = None
     full_scale_volts: Any = None
     end_to_end_db: Any = None
+
+    @property
+    def opened_channels(self) -> tuple[int, ...]:
+        """Those that a device must deliver. None are named where any will do."""
+        if self.noise_reference is None:
+            return self.channels or ()
+        return (*(self.channels or (2 if self.noise_reference == 1 else 1,)), self.noise_reference)
+
+    @field_validator("noise_reference")
+    @classmethod
+    def _is_not_searched(cls, reference: int | None, info: ValidationInfo) -> int | None:
+        if reference in (info.data.get("channels") or ()):
+            raise ValueError("cannot be one of the channels that are searched")
+        return reference
 
     @property
     def clocks(self) -> Clocks:

@@ -23,6 +23,7 @@ from otolith.station.scribe import Scribe
 from otolith.store import Store
 from otolith.store.batch import Span
 from otolith_dsp.archive.run import Run
+from otolith_dsp.arrays import Floats
 from otolith_dsp.errors import OtolithError
 from otolith_dsp.levels.collapse import CollapseWatch
 from otolith_dsp.sources.replay import Replay
@@ -127,7 +128,7 @@ class Listener:
                     self._listen_if_usable(item)
                 else:
                     try:
-                        self._replay(item.run)
+                        self._replay(self._settings.as_searched(item.run))
                     except OtolithError as error:
                         self.report_gap(Gap("bad_input", describe_failure(item, error), item.file))
         finally:
@@ -188,7 +189,7 @@ class Listener:
         self._live = (take, ring) if take.is_live else None
         # The next run may be from another sea, or another recorder.
         collapse = CollapseWatch(self._settings.channels) if take.file else self._collapse
-        reported, next_report_s = 0, self.heard_s
+        frames, reported, next_report_s = 0, 0, self.heard_s
         try:
             for item in watched(take, self.stream, collapse):
                 if isinstance(item, Status):
@@ -197,9 +198,12 @@ class Listener:
                     continue
                 if model := self._shelf.in_use.get(self.stream):
                     pipeline.use_model(model)
-                versions, start_s = pipeline.feed_versions(item), ring.end_s
-                ring.add(item)
-                self.monitor.feed(take, item, start_s)
+                versions, start_s = (
+                    pipeline.feed_versions(item),
+                    take.start_s + frames / take.rate_hz,
+                )
+                frames += len(item)
+                self._keep(take, ring, pipeline.searched)
                 self._hand_over(clipper, versions, replay)
                 if take.is_live and self._store.records_audio:
                     self.recorder.add(take, item, start_s, self._may_wait)
@@ -211,18 +215,27 @@ class Listener:
                     reported = self._report_bad_samples(take, pipeline, reported)
                     next_report_s = self.heard_s + _BAD_SAMPLE_REPORT_S
         finally:
+            versions = pipeline.flush_versions()
+            self._keep(take, ring, pipeline.searched)
             self.monitor.end()
             self.recorder.end_take()
             if replay and self._stop.is_set():
-                for sighting in clipper.cut_short(pipeline.flush_versions()):
+                for sighting in clipper.cut_short(versions):
                     self._submit(sighting)
             else:
-                self._hand_over(clipper, pipeline.flush_versions(), replay, is_over=True)
+                self._hand_over(clipper, versions, replay, is_over=True)
             effort.finish()
             if pipeline.bad_samples > reported:
                 self._report_bad_samples(take, pipeline, reported)
         if replay and not self._stop.is_set():
             replay.settle(math.inf)
+
+    def _keep(self, take: Take, ring: Ring, searched: Floats) -> None:
+        """Clips and the live picture show what was searched. Recordings and levels stay raw."""
+        if len(searched):
+            start_s = ring.end_s
+            ring.add(searched)
+            self.monitor.feed(take, searched, start_s)
 
     def _hand_over(
         self,

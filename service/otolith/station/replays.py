@@ -260,6 +260,8 @@ def _fingerprint(file: str, stream: str, settings: Settings, stop: threading.Eve
         float(settings.false_alarms_per_hour),
         settings.channels and sorted(set(settings.channels)),
     ]
+    if settings.noise_reference:
+        how.append(f"noise reference {settings.noise_reference}")
     if (windows := settings.window_model) and windows is not builtin_windows():
         how.append(windows.name.rpartition("-")[2])
     with suppress(OSError):

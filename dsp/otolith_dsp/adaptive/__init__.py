@@ -1,0 +1,1 @@
+"""Adaptive filters: one recursion, which cancels a known noise and measures a channel."""
