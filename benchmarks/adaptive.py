@@ -254,7 +254,7 @@ def speed(seeds):
 
 def main():
     parts = {each.__name__: each for each in (paper, sparsity, cancelling, references, speed)}
-    options = start(__doc__, tuple(parts), seed=(100, "the first"), draws=(10, "of each channel"))
+    options = start(__doc__, tuple(parts), seed=(300, "the first"), draws=(10, "of each channel"))
     for name in options.only:
         parts[name](range(options.seed, options.seed + options.draws))
 

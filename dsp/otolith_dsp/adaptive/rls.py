@@ -15,12 +15,12 @@ from otolith_dsp.compiling import helper, kernel
 
 # What each filter carries from step to step, beside its matrix and taps.
 _STEPS, _INPUT_POWER, _ERROR_POWER, _MEAN_VARIANCE, _BOUND, _IS_STARVED = range(6)
-_BENEFIT, _DIFFERENCE, _TRUST, _OWED_GROWTH = range(6, 10)
+_BENEFIT, _DIFFERENCE, _RECENT_DIFFERENCE, _TRUST, _OWED_GROWTH = range(6, 11)
 # Its vectors: both sets of taps, the signs of the first, P times those signs, and the two whose
 # product Q is still owed.
 _REGULARISED, _PLAIN, _SIGNS, _PULL, _OWED_V, _OWED_U = range(6)
 # The signs, the sparsity bound and the size of P change slowly, and each costs a pass over Q.
-_SURVEY_STEPS = 16
+_SIGN_STEPS, _SURVEY_STEPS = 8, 32
 # The first P is that of this share of one observation.
 FIRST_WEIGHT = 1e-2
 # No direction is left with less than this share of one observation, or P would grow without end
@@ -59,7 +59,7 @@ class Filters:
         self._width, rows = taps, taps + taps % 2
         self._roots = _aligned_zeros(count * rows * taps).reshape(count, rows, taps)
         self._taps = np.zeros((count, 6, rows))
-        self._states = np.zeros((count, 10))
+        self._states = np.zeros((count, 11))
         self._states[:, _OWED_GROWTH] = 1
 
     @property
@@ -165,10 +165,12 @@ def _weigh(
     weight, usual, is_settled = 1.0, state[_ERROR_POWER], state[_STEPS] > 2 * taps
     if is_settled and usual > 0 and error**2 > outlier_ratio * usual:
         weight = outlier_ratio * usual / error**2
-    follow = min(max(fade / _ERROR_MEMORY_SHARE, taps / state[_STEPS] / 4), 0.25)
+    follow = min(max(min(fade / _ERROR_MEMORY_SHARE, 1 / taps), taps / state[_STEPS] / 8), 0.25)
     state[_ERROR_POWER] += (weight * error**2 - usual) * follow
-    if is_settled and usual > 1e-200:
-        kept, share = 1 - fade / _TRUST_MEMORIES, weight * difference / usual
+    state[_RECENT_DIFFERENCE] += (difference**2 - state[_RECENT_DIFFERENCE]) * follow
+    if is_settled and state[_RECENT_DIFFERENCE] > 1e-200:
+        # Every stretch counts alike, or the large differences of the start would rule for ever.
+        kept, share = 1 - fade / _TRUST_MEMORIES, weight * difference / state[_RECENT_DIFFERENCE]
         state[_BENEFIT] = kept * state[_BENEFIT] + share * error
         state[_DIFFERENCE] = kept * state[_DIFFERENCE] + share * difference
         state[_TRUST] = min(max(state[_BENEFIT] / (state[_DIFFERENCE] + 1e-9), 0.0), 1.0)
@@ -219,10 +221,11 @@ def _adapt(
                     root[at, at] = 1 / math.sqrt(FIRST_WEIGHT * power)
             state[_STEPS] += 1
             state[_INPUT_POWER] += (power - state[_INPUT_POWER]) * max(fade, 1 / (steps + 1))
-            if steps % _SURVEY_STEPS == 0:
+            if steps % _SIGN_STEPS == 0:
                 for at in range(taps):
                     signs[at] = np.sign(w[at])
                 _project(root, vectors, state, signs, v, d)
+            if steps % _SURVEY_STEPS == 0:
                 _survey(root, plain, state, forgetting, u)
 
             plain_prediction = _dot(plain, x)
