@@ -6,12 +6,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from otolith.answers import answer_fields
+from otolith.describing import SECOND_DIGITS, Describer, Version
 from otolith.detection import Detection
 from otolith.metering import Meter
 from otolith_dsp.arrays import Floats
@@ -19,7 +19,6 @@ from otolith_dsp.detection.detector import HISTORY_S, Detector, warm_up
 from otolith_dsp.detection.event import Event
 from otolith_dsp.errors import OtolithError
 from otolith_dsp.levels.calibration import Calibration
-from otolith_dsp.levels.exposure import Exposure
 from otolith_dsp.sound import heard_band
 from otolith_dsp.sources.source import Place, Take
 
@@ -28,41 +27,25 @@ if TYPE_CHECKING:
     from otolith.continuous.episodes import Episode, Tracker
     from otolith_dsp.adaptive.cancelling import Canceller
     from otolith_dsp.archive.run import Run
-    from otolith_dsp.continuous.passage import Summary
-    from otolith_models.model import Answer, Model
+    from otolith_models.model import Model
     from otolith_models.scanning import ScanningDetector
     from otolith_models.windows.model import WindowModel
 
 # Each channel has a detector's memory. More than this is mostly an array the wrong way round.
 MOST_CHANNELS = 32
-# A microsecond is less than a sample at any rate.
-_SECOND_DIGITS = 6
-
-
-class _Triple(NamedTuple):
-    key: tuple[int, int]
-    final: bool
-    detection: Detection
-
-
-class Version(_Triple):
-    """One version of a detection. All versions of it share a `key`, and the last is `final`.
-
-    `stream_s` is its start in the stream, which may run through many files.
-    """
-
-    stream_s: float
 
 
 class Pipeline:
     """Finds and names the sounds in one unbroken stream, however it is cut into blocks.
 
     `model` is a model, the path of one, a list of one of events and one of windows, or None for
-    the built-in one. `channels` chooses among the input's, counting from 1.
-    `stream`, `file`, `start_s` and `start_time` (with a zone) say
-    where the first sample lies. Where the clock drifts or files are joined, `place_at` replaces
-    `file` and `start_time`. With `early`, `feed_versions` also gives unfinished sounds.
+    the built-in one. `channels` chooses among the input's, counting from 1. With `early`,
+    `feed_versions` also gives unfinished sounds.
+
+    `stream`, `file`, `start_s` and `start_time` (with a zone) say where the first sample lies.
+    Where the clock drifts or files are joined, `place_at` replaces `file` and `start_time`.
     `skipped_frames` came before the first sample, where a stream is joined in its middle.
+
     `searched` is what the last call searched: its samples, or with a `noise_reference` those that
     were cleaned by then.
     """
@@ -111,11 +94,11 @@ class Pipeline:
         self._wanted_s = -math.inf, math.inf
         self._hearing = rate_hz, band_hz, early, skipped_frames
         self._detectors: dict[int, Detector | ScanningDetector] = {}
-        self._rate_hz, self._stream, self._start_s = rate_hz, stream, start_s
-        self._place_at = place_at or Take(rate_hz, 0, (), file, start_s, start_time).place_at
+        self._rate_hz, self._start_s = rate_hz, start_s
+        place_at = place_at or Take(rate_hz, 0, (), file, start_s, start_time).place_at
+        self._describer = Describer(stream, start_s, place_at)
         self._calibration = calibration or Calibration()
         self._channel_count: int | None = None
-        self._unfinished: dict[tuple[int, int], tuple[Event, dict[str, Any]]] = {}
         self._ended = False
 
     def feed(self, samples: ArrayLike) -> list[Detection]:
@@ -146,7 +129,7 @@ class Pipeline:
         if self._detectors and self._meter.should_forget:
             settled_s = min(detector.settled_s for detector in self._detectors.values())
             self._meter.forget_before(settled_s)
-            if self._seconds(settled_s) >= self._wanted_s[1]:
+            if self._describer.seconds(settled_s) >= self._wanted_s[1]:
                 self._detectors = {}
         if self._detectors:
             self._meter.add(block)
@@ -154,9 +137,9 @@ class Pipeline:
         for channel in self._channels:
             samples = np.ascontiguousarray(block[:, channel - 1])
             if detector := self._detectors.get(channel):
-                versions += [self._of_event(channel, each) for each in detector.feed(samples)]
+                versions += self._of_events(channel, detector.feed(samples))
             if tracker := self._trackers.get(channel):
-                versions += [self._of_episode(channel, each) for each in tracker.feed(samples)]
+                versions += self._of_episodes(channel, tracker.feed(samples))
         return versions
 
     def flush_versions(self) -> list[Version]:
@@ -166,19 +149,11 @@ class Pipeline:
         self._ended = True
         held = self._canceller.flush() if self._canceller else None
         versions = [] if held is None else self._search(held)
-        return (
-            versions
-            + [
-                self._of_event(channel, event)
-                for channel, detector in self._detectors.items()
-                for event in detector.flush()
-            ]
-            + [
-                self._of_episode(channel, episode)
-                for channel, tracker in self._trackers.items()
-                for episode in tracker.flush()
-            ]
-        )
+        for channel, detector in self._detectors.items():
+            versions += self._of_events(channel, detector.flush())
+        for channel, tracker in self._trackers.items():
+            versions += self._of_episodes(channel, tracker.flush())
+        return versions
 
     def limit_to(self, start_s: float, end_s: float) -> None:
         """Only sounds that start in this stretch are wanted, which spares work outside it.
@@ -207,9 +182,9 @@ class Pipeline:
     def settled_s(self) -> float:
         """No detection still to come starts before this."""
         if self._channel_count is None and not self._ended:
-            return self._seconds(self._first.settled_s)
+            return self._describer.seconds(self._first.settled_s)
         searches = [*self._detectors.values(), *self._trackers.values()]
-        return self._seconds(min((each.settled_s for each in searches), default=math.inf))
+        return self._describer.seconds(min((each.settled_s for each in searches), default=math.inf))
 
     def _add_detectors(self, count: int) -> None:
         if self._channel_count is not None:
@@ -243,95 +218,18 @@ class Pipeline:
 
             for channel in channels:
                 tracker = self._trackers[channel] = Tracker(self._window_model, *self._hearing)
-                tracker.wanted_from_s = self._wanted_s[0] - self._start_s - 10**-_SECOND_DIGITS
+                tracker.wanted_from_s = self._wanted_s[0] - self._start_s - 10**-SECOND_DIGITS
+
+    def _of_events(self, channel: int, events: Sequence[Event]) -> list[Version]:
+        return [
+            self._describer.of_event(channel, each, self._model, self._meter) for each in events
+        ]
+
+    def _of_episodes(self, channel: int, episodes: "Sequence[Episode]") -> list[Version]:
+        return [self._describer.of_episode(channel, each, self._meter) for each in episodes]
 
     def _with_scans(self, detector: Detector) -> "Detector | ScanningDetector":
         return self._model.with_scans(detector, *self._hearing) if self._model else detector
-
-    def _seconds(self, since_start_s: float) -> float:
-        # In two steps, so that half a microsecond rounds alike wherever the pipeline began.
-        finer_s = round(self._start_s + float(since_start_s), _SECOND_DIGITS + 2)
-        return round(finer_s, _SECOND_DIGITS)
-
-    def _of_event(self, channel: int, event: Event) -> Version:
-        key = (channel, event.number)
-        earlier, answer = self._unfinished.pop(key, (None, {}))
-        is_new = earlier is None or earlier.sound is not event.sound
-        # A scan may change its mind about a sound that has not changed.
-        if self._model is not None and (is_new or self._model.description.scans):
-            answer = answer_fields(self._name(self._model, event)) | {"model": self._model.name}
-        if not event.final:
-            self._unfinished[key] = (event, answer)
-        interval_s = event.click_interval_s
-        return self._version(
-            channel,
-            event,
-            event,
-            click_count=event.click_count and int(event.click_count),
-            click_interval_s=interval_s and round(float(interval_s), _SECOND_DIGITS),
-            **answer,
-            **self._meter.fields(channel, event),
-        )
-
-    def _name(self, model: "Model", event: Event) -> "Answer":
-        from otolith.choosing import is_builtin, without_continuous
-
-        answer = model.classify_event(event)
-        return without_continuous(answer) if is_builtin(model) else answer
-
-    def _of_episode(self, channel: int, episode: "Episode") -> Version:
-        assert self._window_model is not None
-        summary = episode.summary
-        return self._version(
-            channel,
-            episode,
-            summary,
-            model=self._window_model.name,
-            lines_hz=[round(float(hz), 2) for hz in summary.lines_hz] or None,
-            shaft_hz=summary.shaft_hz and round(float(summary.shaft_hz), 3),
-            blade_hz=summary.blade_hz and round(float(summary.blade_hz), 3),
-            loudest_s=episode.loudest_s,
-            **answer_fields(episode.answer),
-            **self._meter.calibrated(
-                channel, Exposure(summary.spl_db, summary.peak_db, summary.sel_db)
-            ),
-        )
-
-    def _version(
-        self,
-        channel: int,
-        sound: "Event | Episode",
-        box: "Event | Summary",
-        loudest_s: float | None = None,
-        **fields: Any,
-    ) -> Version:
-        stream_s = self._seconds(sound.start_s)
-        place = self._place_at(stream_s)
-
-        def in_file(since_start_s: float) -> float:
-            return round(place.seconds + self._seconds(since_start_s) - stream_s, _SECOND_DIGITS)
-
-        if loudest_s is not None:
-            fields["loudest_s"] = in_file(loudest_s)
-            fields["loudest_time"] = self._place_at(self._seconds(loudest_s)).time
-        detection = Detection(
-            stream=self._stream,
-            file=place.file,
-            channel=channel,
-            start_s=round(place.seconds, _SECOND_DIGITS),
-            end_s=in_file(sound.end_s),
-            time=place.time,
-            time_source=place.time_source,
-            low_hz=round(float(box.low_hz), 1),
-            high_hz=round(float(box.high_hz), 1),
-            peak_hz=round(float(box.peak_hz), 1),
-            snr_db=round(float(box.snr_db), 1),
-            clipped=bool(box.clipped),
-            **fields,
-        )
-        version = Version((channel, sound.number), sound.final, detection)
-        version.stream_s = stream_s
-        return version
 
 
 @dataclass(frozen=True)

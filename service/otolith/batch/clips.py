@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from otolith.batch.sinks import Found
+from otolith.describing import Version
 from otolith.detection import is_continuous
-from otolith.pipeline import Version
 from otolith.station.clipping import LONGEST_CLIP_S, MARGIN_S, LoudestClips, Ring, clip_span_s
 from otolith.store.clips import Clip
 from otolith_dsp.archive.runs import Run

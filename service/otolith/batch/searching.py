@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING
 
 from otolith.batch.sinks import Found
 from otolith.batch.tasks import Leg, Task
-from otolith.pipeline import Settings, Version, describe_failure
+from otolith.describing import Version
+from otolith.pipeline import Settings, describe_failure
 from otolith_dsp.archive.runs import Run
 from otolith_dsp.arrays import Floats
 from otolith_dsp.errors import OtolithError

@@ -48,6 +48,7 @@ class Episode(NamedTuple):
     loudest_s: float
     summary: Summary
     answer: Answer
+    model: str
 
 
 @dataclass
@@ -200,7 +201,9 @@ class Tracker:
         summary = episode.passage.summary(with_signature=name != _WITHOUT_SIGNATURE)
         times_s = episode.start_s, episode.end_s, summary.loudest_s
         start_s, end_s, loudest_s = (each - self._skipped_s for each in times_s)
-        return Episode(episode.number, final, start_s, end_s, loudest_s, summary, answer)
+        return Episode(
+            episode.number, final, start_s, end_s, loudest_s, summary, answer, self._model.name
+        )
 
     def _is_wanted(self, episode: _Open) -> bool:
         return episode.start_s - self._skipped_s >= self.wanted_from_s

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from otolith.describing import Version
 from otolith.detection import is_continuous
-from otolith.pipeline import Version
 from otolith.station.entries import Replayed, Sighting, Track
 from otolith.store.clips import Clip
 from otolith_dsp.arrays import Floats

@@ -11,7 +11,8 @@ from dataclasses import asdict, replace
 from datetime import UTC, datetime, timedelta
 from threading import Event
 
-from otolith.pipeline import Pipeline, Settings, Version, describe_failure
+from otolith.describing import Version
+from otolith.pipeline import Pipeline, Settings, describe_failure
 from otolith.retraining.shelf import Shelf
 from otolith.station.clipping import Clipper, Ring, stream_end_s
 from otolith.station.effort import EffortLog, RunEffort
