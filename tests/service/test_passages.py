@@ -112,3 +112,10 @@ def test_a_model_of_events_alone_or_none_has_no_slow_path(passage):
     assert "vessel" in {each.label for each in otolith.detect(ship, RATE_HZ, model=[own, windows])}
     with pytest.raises(otolith.OtolithError, match="at most one model of events"):
         otolith.detect(ship, RATE_HZ, model=[own, own])
+
+
+@pytest.mark.parametrize(("seconds", "band_hz"), [(1, None), (2, (20e3, 23e3)), (25, (50, 400))])
+def test_plain_noise_is_no_weather_however_little_of_it_is_heard(seconds, band_hz):
+    for seed in range(3):
+        noise = np.random.default_rng(seed).normal(0, 0.01, 48_000 * seconds)
+        assert not any(each.loudest_s for each in otolith.detect(noise, 48_000, band_hz=band_hz))

@@ -8,11 +8,15 @@ import numpy as np
 
 from otolith_dsp.arrays import Floats
 from otolith_dsp.continuous.windows import Window
+from otolith_models.description import UNKNOWN
 from otolith_models.windows.model import WindowModel
 
 # Naming a window costs more than cutting it. So one is named about this often, on the run's grid,
 # and those between only if the two around them are not both this sure of one answer.
 NAME_EVERY_S, _MOST_STRIDE, _SURE = 10.0, 4, 0.85
+# The built-in model knows weather by the shape of a wide, well measured spectrum. With less, it
+# takes plain noise for it.
+_WEATHER_LEAST_TOP_HZ, _WEATHER_LEAST_RATIO, _WEATHER_LEAST_S = 900.0, 4.0, 4.0
 
 
 class Heard(NamedTuple):
@@ -50,4 +54,13 @@ class Namer:
 
     def _scores(self, window: Window) -> Floats:
         (answer,) = self._model.classify_windows([window])
-        return np.array([answer.scores[label] for label in self._model.labels])
+        scores = dict(answer.scores)
+        if self._model.description.credit and not _can_hear_weather(window):
+            scores |= {UNKNOWN: scores[UNKNOWN] + scores["weather"], "weather": 0.0}
+        return np.array([scores[label] for label in self._model.labels])
+
+
+def _can_hear_weather(window: Window) -> bool:
+    low_hz, high_hz = window.heard_band_hz
+    is_wide = high_hz >= max(_WEATHER_LEAST_TOP_HZ, _WEATHER_LEAST_RATIO * low_hz)
+    return is_wide and window.end_s - window.start_s >= _WEATHER_LEAST_S
