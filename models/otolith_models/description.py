@@ -68,6 +68,11 @@ class Description:
     retraining: dict[str, Any] = field(default_factory=dict)
     window_s: float = 0.0
 
+    @property
+    def is_builtin(self) -> bool:
+        """Or retrained from it. No other model credits the data that it learnt from."""
+        return bool(self.credit)
+
     def names_in_graph(self, scan: Scan) -> tuple[str, str]:
         """Of a scan's input and output."""
         at = self.scans.index(scan)

@@ -30,12 +30,7 @@ def choose_models(choice: ModelChoice) -> tuple[Model, WindowModel | None]:
     model = models[0] if models else Model()
     if window_models:
         return model, window_models[0]
-    return model, builtin_windows() if is_builtin(model) else None
-
-
-def is_builtin(model: Model) -> bool:
-    """Or retrained from it. No other credits the data that it learnt from."""
-    return bool(model.description.credit)
+    return model, builtin_windows() if model.description.is_builtin else None
 
 
 def without_continuous(answer: Answer) -> Answer:

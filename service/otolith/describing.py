@@ -69,10 +69,10 @@ class Describer:
         )
 
     def _name(self, model: "Model", event: Event) -> "Answer":
-        from otolith.choosing import is_builtin, without_continuous
+        from otolith.choosing import without_continuous
 
         answer = model.classify_event(event)
-        return without_continuous(answer) if is_builtin(model) else answer
+        return without_continuous(answer) if model.description.is_builtin else answer
 
     def of_episode(self, channel: int, episode: "Episode", meter: Meter) -> Version:
         summary = episode.summary

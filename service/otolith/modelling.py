@@ -49,7 +49,7 @@ class Model(events.Model):
 
         The built-in model, retrained or not, also asks its part for vessels and weather.
         """
-        if not self.description.credit:
+        if not self.description.is_builtin:
             return super().classify_clip(samples, rate_hz)
         from otolith_models.windows.builtin import classify_with_both
 
@@ -157,7 +157,7 @@ def evaluate(
 
     return evaluator.evaluate(
         data,
-        judged._parts[0] if isinstance(judged, Model) and judged.description.credit else judged,
+        judged._parts[0] if isinstance(judged, Model) and judged.description.is_builtin else judged,
         band_hz=band_hz,
         false_alarms_per_hour=false_alarms_per_hour,
         progress=progress,

@@ -2,7 +2,12 @@
 
 import sqlite3
 from contextlib import closing
+from dataclasses import replace
 from datetime import UTC, datetime
+
+import pytest
+
+from otolith.store import search
 
 FIRST_TIME = datetime(2026, 1, 1, tzinfo=UTC)
 STEP_S = 3
@@ -44,3 +49,14 @@ def fill(folder, count, rare=100_003, step_s=STEP_S):
             INSERT OR IGNORE INTO streams SELECT DISTINCT stream FROM blocks;
             COMMIT;"""
         )
+
+
+def assert_two_pages(store, query, few, wanted):
+    """The query's first pages hold the `wanted` ids, whichever index `few` makes it use."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(search, "FEW_DETECTIONS", few)
+        found, cursor = store.detections(query)
+        assert (cursor is not None) == (len(wanted) > query.limit)
+        if cursor:
+            found += store.detections(replace(query, cursor=cursor)).detections
+    assert [row["id"] for row in found] == wanted[: 2 * query.limit]

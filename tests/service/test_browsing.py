@@ -20,7 +20,7 @@ from otolith.store import REVIEW_STATES, DetectionQuery, StorageError, Store, se
 from otolith.store.batch import Span
 from otolith.store.records import to_ms, to_text
 from otolith_dsp.errors import OtolithError
-from tests.service.filling import FIRST_TIME, fill
+from tests.service.filling import FIRST_TIME, assert_two_pages, fill
 from tests.service.support import Serving, Station, read_until, sound
 
 ROWS, STEP_S = 20_000, 20
@@ -110,13 +110,7 @@ def test_the_least_certain_come_first_under_any_filter(filled, query, few):
     store, rows = filled
     query = replace(query, order="uncertain")
     wanted = [id for id, _, _ in selected(rows, query)]
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(search, "FEW_DETECTIONS", few)
-        found, cursor = store.detections(query)
-        assert (cursor is not None) == (len(wanted) > query.limit)
-        if cursor:
-            found += store.detections(replace(query, cursor=cursor)).detections
-    assert [row["id"] for row in found] == wanted[: 2 * query.limit]
+    assert_two_pages(store, query, few, wanted)
 
 
 @pytest.mark.parametrize("order", ["oldest", "uncertain"])

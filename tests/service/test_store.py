@@ -11,13 +11,13 @@ from hypothesis import strategies as st
 
 from otolith.detection import FIELDS
 from otolith.station.history import History
-from otolith.store import REVIEW_STATES, DetectionQuery, Store, Usage, schema, search
+from otolith.store import REVIEW_STATES, DetectionQuery, Store, Usage, schema
 from otolith.store.batch import unstored
 from otolith.store.budgets import Budgets
 from otolith.store.clips import Clip
 from otolith.store.records import to_ms, to_text
 from otolith_dsp.errors import OtolithError
-from tests.service.filling import FIRST_TIME, STEP_S, fill
+from tests.service.filling import FIRST_TIME, STEP_S, assert_two_pages, fill
 
 # 40 kB as floats.
 CLIP = Clip(np.random.default_rng(0).normal(0, 0.1, 10_000).astype(np.float32), 10_000, 0.0)
@@ -90,13 +90,7 @@ def test_pages_agree_with_a_plain_filter(filled, query, few):
         and (not until_ms or (time_ms and time_ms < until_ms))
         and (query.cursor is None or (id < query.cursor if newest else id > query.cursor))
     ]
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(search, "FEW_DETECTIONS", few)
-        found, cursor = store.detections(query)
-        assert (cursor is not None) == (len(wanted) > query.limit)
-        if cursor:
-            found += store.detections(replace(query, cursor=cursor)).detections
-    assert [row["id"] for row in found] == wanted[: 2 * query.limit]
+    assert_two_pages(store, query, few, wanted)
 
 
 def test_a_review_stands_beside_the_models_answer_and_outlasts_an_update(tmp_path):

@@ -11,9 +11,11 @@ import numpy as np
 import scipy.fft
 import scipy.signal
 from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
 
 from otolith_dsp.adaptive.rls import Filters
 from otolith_dsp.arrays import Floats
+from otolith_dsp.detection.intake import CLIPPING
 from otolith_dsp.levels.frames import muted
 from otolith_dsp.sound import fast_size
 
@@ -29,8 +31,6 @@ _HELD_BACK_S = 4.0
 _HIGH_PASS_HZ = 0.02
 # No hop may get louder by more than this, 0.5 dB. A call and the noise can partly cancel by chance.
 _MOST_GROWTH = 1.12
-# As the detector counts it. Clipped sound is no sum of call and noise, and must stay marked.
-_CLIPPED = 0.99
 # Bounds the memory that one long block takes.
 _MOST_BATCH_SAMPLES = 1 << 15
 
@@ -121,9 +121,7 @@ class Canceller:
                 zi=self._high_pass,
             )
             # Digital silence must stay silence to the filters, whatever offset came before it.
-            heard[
-                (raw[:, self._sensors] == 0).T & _is_still(raw[:, self._sensors].T, self._hop)
-            ] = 0
+            heard[_is_still(raw[:, self._sensors].T, self._hop)] = 0
             parts.append(self._subtract(raw, heard[:-1], self._estimate(heard)))
         return np.concatenate(parts)
 
@@ -180,7 +178,8 @@ class Canceller:
                 each[:, :known].reshape(len(noise), -1, size)
                 for each in (heard, noise, raw[:, self._columns].T)
             )
-            gains = _safe_gains(y, n) * (np.abs(own) < _CLIPPED).all(axis=2)
+            # Clipped sound is no sum of call and noise, and must stay marked.
+            gains = _safe_gains(y, n) * (np.abs(own) < CLIPPING).all(axis=2)
             # A hop moves between gains no higher than its own and its neighbours'. So nothing
             # clicks, and a change in the middle of a hop cannot make the rest of it loud.
             gains = np.hstack([self._last_gains, gains])
@@ -191,7 +190,7 @@ class Canceller:
         return cleaned
 
 
-def _is_still(samples: Floats, hop: int) -> Floats:
+def _is_still(samples: Floats, hop: int) -> NDArray[np.bool_]:
     """For each sample, whether all of its hop is zero."""
     return np.repeat(~samples.reshape(len(samples), -1, hop).any(axis=2), hop, axis=1)
 

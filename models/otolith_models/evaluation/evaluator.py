@@ -47,7 +47,7 @@ def evaluate(
     `band_hz` and `false_alarms_per_hour` set the detector for long recordings, as in `detect`.
     """
     judged = model if isinstance(model, Model | WindowModel) else _load(model)
-    is_builtin = isinstance(judged, Model) and judged.description.credit
+    is_builtin = isinstance(judged, Model) and judged.description.is_builtin
     beside = WindowModel() if is_builtin else None
     labelled = read_data(Path(data))
     _spell_as_model(labelled, judged)

@@ -126,14 +126,12 @@ class Tracker:
 
     def _judge(self) -> Iterator[Episode]:
         self._has_judged = True
-        latest = self._recent[-1]
-        means = np.mean([each.scores for each in self._recent], axis=0)
-        best = int(means.argmax())
+        latest, holding = self._recent[-1], self._holding()
         for label in self._named:
-            holds = label == best and means[label] >= self._least_score
+            is_of_it = label == holding and self._is_of(latest, label)
             if episode := self._open.get(label):
-                self._extend(episode, latest, holds and self._is_of(latest, label))
-            elif holds and self._is_of(latest, label):
+                self._extend(episode, latest, is_of_it)
+            elif is_of_it:
                 episode = self._open[label] = self._begin(label)
             else:
                 continue
@@ -141,6 +139,12 @@ class Tracker:
                 yield from self._end(label)
             elif self._early and self._is_wanted(episode):
                 yield from self._news(label, episode, latest.window.end_s)
+
+    def _holding(self) -> int | None:
+        """The label with the best mean over the recent windows, if that is high enough."""
+        means = np.mean([each.scores for each in self._recent], axis=0)
+        best = int(means.argmax())
+        return best if best in self._named and means[best] >= self._least_score else None
 
     def _is_of(self, heard: Heard, label: int) -> bool:
         return bool(heard.scores[label] > 0 and heard.scores.argmax() == label)
@@ -180,11 +184,9 @@ class Tracker:
     def _end_all(self) -> Iterator[Episode]:
         """A stretch too short for the smoothing is judged whole."""
         if self._recent and not self._has_judged:
-            means = np.mean([each.scores for each in self._recent], axis=0)
-            best = int(means.argmax())
-            is_named = best in self._named and means[best] >= self._least_score
-            if is_named and any(self._is_of(each, best) for each in self._recent):
-                self._open[best] = self._begin(best)
+            label = self._holding()
+            if label is not None and any(self._is_of(each, label) for each in self._recent):
+                self._open[label] = self._begin(label)
         for label in sorted(self._open):
             yield from self._end(label)
         self._recent.clear()

@@ -55,7 +55,7 @@ class Namer:
     def _scores(self, window: Window) -> Floats:
         (answer,) = self._model.classify_windows([window])
         scores = dict(answer.scores)
-        if self._model.description.credit and not _can_hear_weather(window):
+        if self._model.description.is_builtin and not _can_hear_weather(window):
             scores |= {UNKNOWN: scores[UNKNOWN] + scores["weather"], "weather": 0.0}
         return np.array([scores[label] for label in self._model.labels])
 

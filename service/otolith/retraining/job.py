@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any
 
-from otolith.choosing import CONTINUOUS_LABELS, is_builtin
+from otolith.choosing import CONTINUOUS_LABELS
 from otolith.detection import is_continuous
 from otolith.likeness import sound_in_box
 from otolith.retraining.comparing import compare
@@ -92,7 +92,7 @@ def retrain(order: Order, report: Callable[[str, float], None]) -> Card:
         for label in scanned
         if label in truth.values()
     ]
-    if is_builtin(configured) and (taken := {*truth.values()} & {*CONTINUOUS_LABELS}):
+    if configured.description.is_builtin and (taken := {*truth.values()} & {*CONTINUOUS_LABELS}):
         notes.append(
             f"Only the model of windows gives {' or '.join(sorted(map(str, taken)))}, so sounds"
             " like those transients will be unknown. Give them another label to have them named."

@@ -4,7 +4,6 @@ import io
 import json
 import threading
 from functools import cache
-from importlib.resources import files
 from typing import Annotated, Literal
 
 import numpy as np
@@ -13,6 +12,7 @@ from fastapi import APIRouter, Query, Request, Response
 from PIL import Image
 from pydantic import Field
 
+from otolith.console import SHADES
 from otolith.server.parameters import Id, Parameters
 from otolith.server.ranges import ranged
 from otolith.server.replies import problems
@@ -94,5 +94,5 @@ def routes(served: Served) -> APIRouter:
 
 @cache
 def _palette() -> bytes:
-    shades = json.loads((files("otolith.console") / "static" / "shades.json").read_bytes())
+    shades = json.loads(SHADES.read_bytes())
     return np.array(shades, np.uint8).tobytes()
